@@ -1,0 +1,180 @@
+"""The layer table. Shapes, counts, weight checks, the graph and the native plan all derive from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal
+
+from vgg16.errors import UsageError, require_choice, require_positive
+
+Shape = tuple[int, ...]
+Kind = Literal["input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "features", "dense"]
+
+# The kernel size of each convolution, block by block (Simonyan and Zisserman, table 1).
+CONFIGURATIONS = {
+    "vgg11": ("3", "3", "33", "33", "33"),
+    "vgg11-lrn": ("3", "3", "33", "33", "33"),
+    "vgg13": ("33", "33", "33", "33", "33"),
+    "vgg16c": ("33", "33", "331", "331", "331"),
+    "vgg16": ("33", "33", "333", "333", "333"),
+    "vgg19": ("33", "33", "3333", "3333", "3333"),
+}
+FIRST_BLOCKS = ("dfrnn", "residual", "dense")  # VGG-16 with another block before pool1
+NAMES = (*CONFIGURATIONS, *FIRST_BLOCKS)
+HEADS = ("fc", "pooled")
+BLOCK_CHANNELS = (64, 128, 256, 512, 512)
+FC_CHANNELS = 4096
+STRIDE = 32  # input pixels to one pool5 cell
+MAX_STEPS = 64
+# Krizhevsky's normalisation: x / (bias + alpha * sum of squares over the window) ** beta.
+LRN_WINDOW, LRN_BIAS, LRN_ALPHA, LRN_BETA = 5, 2.0, 1e-4, 0.75
+FEATURE_EPSILON = 1e-12  # keeps square roots differentiable and an all-zero layer finite
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    kind: Kind
+    sources: tuple[str, ...]
+    shape: Shape  # of one image's output, at the architecture's size
+    relu: bool = False
+    weights: str = ""  # the name of its kernel and bias; recurrent steps share one
+    kernel_shape: Shape = ()
+
+    @property
+    def channels(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def parameters(self) -> int:
+        return prod(self.kernel_shape) + self.channels if self.weights else 0
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str = "vgg16"
+    classes: int = 1000
+    size: int = 224
+    steps: int = 4  # of the dfrnn block
+    width: float = 1.0  # multiplies every channel count
+    head: str = "fc"  # "pooled" replaces fc6 and fc7 with averages of the last blocks
+
+    def __post_init__(self) -> None:
+        require_choice("the architecture", self.name, NAMES)
+        require_choice("the head", self.head, HEADS)
+        require_positive("the number of classes", self.classes)
+        if self.size < STRIDE:
+            raise UsageError(f"the input size must be at least {STRIDE}, not {self.size}")
+        if not 1 <= self.steps <= MAX_STEPS:
+            raise UsageError(f"steps must be from 1 to {MAX_STEPS}, not {self.steps}")
+        if not 1 / 32 <= self.width <= 4:
+            raise UsageError(f"the width must be from 1/32 to 4, not {self.width}")
+
+    @cached_property
+    def layers(self) -> dict[str, Layer]:
+        """Every layer by name, each after its sources."""
+        table = _Table(self.size)
+        blocks = CONFIGURATIONS.get(self.name, CONFIGURATIONS["vgg16"])
+        for block, (sizes, full) in enumerate(zip(blocks, BLOCK_CHANNELS, strict=True), 1):
+            channels = round(full * self.width)
+            if block == 1 and self.name in FIRST_BLOCKS:
+                self._add_first_block(table, channels)
+            else:
+                for number, size in enumerate(sizes, 1):
+                    table.conv(f"conv{block}_{number}", channels, size=int(size))
+            if block == 1 and self.name == "vgg11-lrn":
+                table.add("norm1", "lrn")
+            rows, columns, _ = table.last.shape
+            table.add(f"pool{block}", "pool", shape=(rows // 2, columns // 2, channels))
+        if self.head == "fc":
+            table.dense("fc6", round(FC_CHANNELS * self.width), relu=True)
+            table.dense("fc7", round(FC_CHANNELS * self.width), relu=True)
+        else:
+            table.pooled_features()
+        table.dense("fc8", self.classes, relu=False)
+        return table.layers
+
+    @property
+    def weighted(self) -> dict[str, Layer]:
+        """One layer for each kernel and bias, by the name of those weights."""
+        return {layer.weights: layer for layer in self.layers.values() if layer.weights}
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.weighted.values())
+
+    def needed_for(self, outputs: Iterable[str], given: Iterable[str] = ("input",)) -> list[Layer]:
+        """The layers to run, in order, to get from `given` to `outputs`."""
+        wanted, known = set(outputs), set(given)
+        for name in wanted:
+            require_choice("the layer", name, list(self.layers))
+        needed = []
+        for layer in reversed(self.layers.values()):
+            if layer.name in wanted - known:
+                needed.append(layer)
+                wanted.update(layer.sources)
+        return needed[::-1]
+
+    def _add_first_block(self, table: "_Table", channels: int) -> None:
+        if self.name == "dfrnn":
+            # h_t = W * (U * X + s(h_1) + ... + s(h_{t-1})), with a ReLU on the last step
+            total = table.conv("conv1_u", channels, relu=False)
+            for step in range(1, self.steps + 1):
+                table.conv(f"conv1_h{step}", channels, relu=step == self.steps, weights="conv1_w")
+                if step < self.steps:
+                    gate = table.add(f"sigmoid1_{step}", "sigmoid")
+                    total = table.add(f"add1_{step}", "add", (total, gate))
+        elif self.name == "residual":
+            shortcut = table.conv("conv1_1", channels)
+            for unit in (1, 2):
+                table.conv(f"conv1_{2 * unit}", channels)
+                branch = table.conv(f"conv1_{2 * unit + 1}", channels, relu=False)
+                shortcut = table.add(f"add1_{unit}", "add", (shortcut, branch), relu=True)
+        else:
+            joined = table.conv("conv1_1", channels // 2)
+            for unit in (1, 2, 3):
+                before = table.last.channels
+                grown = table.conv(f"conv1_{unit + 1}", channels // 2)
+                shape = (*table.last.shape[:2], before + channels // 2)
+                joined = table.add(f"concat1_{unit}", "concat", (joined, grown), shape)
+            table.conv("conv1_5", channels, size=1)
+
+
+class _Table:
+    """Appends layers; each reads the one before unless it names its sources."""
+
+    def __init__(self, size: int) -> None:
+        self.last = Layer("input", "input", (), (size, size, 3))
+        self.layers = {"input": self.last}
+
+    def add(
+        self,
+        name: str,
+        kind: Kind,
+        sources: tuple[str, ...] = (),
+        shape: Shape = (),
+        relu: bool = False,
+        weights: str = "",
+        kernel_shape: Shape = (),
+    ) -> str:
+        sources, shape = sources or (self.last.name,), shape or self.last.shape
+        self.last = self.layers[name] = Layer(name, kind, sources, shape, relu, weights, kernel_shape)
+        return name
+
+    def conv(self, name: str, channels: int, size: int = 3, relu: bool = True, weights: str = "") -> str:
+        kernel_shape = (size, size, self.last.channels, channels)
+        return self.add(
+            name, "conv", (), (*self.last.shape[:2], channels), relu, weights or name, kernel_shape
+        )
+
+    def dense(self, name: str, channels: int, relu: bool) -> str:
+        return self.add(name, "dense", (), (channels,), relu, name, (prod(self.last.shape), channels))
+
+    def pooled_features(self) -> None:
+        """Average pool3 and every later convolution (after its pool where it has one), then join them."""
+        layers = list(self.layers.values())
+        pooled = {layer.sources[0] for layer in layers if layer.kind == "pool"}
+        taps = [layer for layer in layers[layers.index(self.layers["pool3"]) :] if layer.name not in pooled]
+        means = tuple(self.add(f"mean_{tap.name}", "average", (tap.name,), (tap.channels,)) for tap in taps)
+        self.add("features", "features", means, (sum(tap.channels for tap in taps),))

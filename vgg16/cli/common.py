@@ -1,0 +1,170 @@
+"""Options and steps that several verbs share."""
+
+import os
+import shlex
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from PIL import Image
+
+from vgg16.classifier import ENGINES, Classifier
+from vgg16.errors import UsageError
+from vgg16.folders import Found, find_images, read_path_list, typed_path
+from vgg16.images import MAX_PIXELS, NamedSource, Source, read_stream
+from vgg16.preprocess import CROPS
+from vgg16.protocols import PROTOCOLS
+from vgg16.weights import Weights, chosen_file, load_weights
+from vgg16.writers import printable
+
+T = TypeVar("T")
+
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # the process is ours, so our limit is the only one
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def scale_list(text: str) -> list[int]:
+    return [positive(part.strip()) for part in text.split(",")]
+
+
+def add_paths(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files and folders; - is standard input")
+    parser.add_argument("--files-from", metavar="FILE", help="read one path a line; - is standard input")
+
+
+def add_weights(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights", metavar="FILE", help=".npy, .npz, .h5 or .safetensors (default: download)"
+    )
+
+
+def add_overwrite(parser: Any) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    add_weights(parser)
+    parser.add_argument("--crop", choices=CROPS, help="default: the recipe that the weights carry")
+    parser.add_argument("--engine", choices=ENGINES, default="auto")
+    parser.add_argument("--threads", type=positive, metavar="N", help="default: every usable core")
+    parser.add_argument("--batch-size", type=positive, metavar="N")
+
+
+def add_protocol(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--protocol", choices=PROTOCOLS, default="single", help="which views of a photo to average"
+    )
+    parser.add_argument(
+        "--scales", type=scale_list, metavar="Q,Q", help="the protocol's short sides, in pixels"
+    )
+
+
+def notice(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def weights_file(options: Namespace) -> Path | None:
+    return Path(options.weights) if options.weights else chosen_file()
+
+
+def weights_for(options: Namespace) -> Weights:
+    file = weights_file(options)
+    if file and not options.weights and not os.environ.get("VGG16_WEIGHTS"):
+        notice(f"Using the weights in {file}")
+    return load_weights(file, progress=sys.stderr.isatty())
+
+
+def classifier_options(options: Namespace) -> dict[str, Any]:
+    names = ("engine", "crop", "protocol", "scales", "top_k", "threads", "batch_size")
+    return {name: getattr(options, name) for name in names if name in options}
+
+
+def classifier_for(options: Namespace) -> Classifier:
+    return Classifier(weights_for(options), **classifier_options(options))
+
+
+def named_paths(options: Namespace) -> list[str]:
+    paths = list(options.paths)
+    if [*paths, options.files_from].count("-") > 1:
+        raise UsageError("standard input can be read only once")
+    if options.files_from == "-":
+        return paths + read_path_list(sys.stdin.buffer.read())
+    if options.files_from:
+        return paths + read_path_list(Path(options.files_from).read_bytes())
+    return paths or [_ask_for_path()]
+
+
+def images_for(options: Namespace) -> Found:
+    found = find_images(named_paths(options))
+    for folder in found.empty_folders:
+        notice(f"No images found in {folder}")
+    return found
+
+
+def sources(paths: Iterable[str]) -> Iterator[Source]:
+    return (
+        NamedSource("-", lambda: read_stream(sys.stdin.buffer)) if path == "-" else path for path in paths
+    )
+
+
+def _ask_for_path() -> str:
+    if not sys.stdin.isatty():
+        raise UsageError("name a photo or a folder, or - to read an image from standard input")
+    print("Path of a photo or folder: ", end="", file=sys.stderr, flush=True)
+    if not (text := sys.stdin.readline().strip()):
+        raise UsageError("no path was given")
+    path = typed_path(text)
+    if not os.path.lexists(path) and "\\" in text and os.name == "posix":  # dragged in, with shell escapes
+        try:
+            return os.path.expanduser(" ".join(shlex.split(text)))
+        except ValueError:
+            pass
+    return path
+
+
+class Progress:
+    """A bar on a terminal, and nothing anywhere else."""
+
+    def __init__(self, total: int, unit: str = "image", label: str = "") -> None:
+        self._bar = None
+        if total > 1 and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=total, unit=unit, desc=label, leave=False, dynamic_ncols=True)
+
+    def over(self, items: Iterable[T]) -> Iterator[T]:
+        try:
+            for item in items:
+                yield item
+                if self._bar is not None:
+                    self._bar.update()
+        finally:
+            if self._bar is not None:
+                self._bar.close()
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """For printing to the terminal that the bar is on."""
+        shared = self._bar is not None and sys.stdout.isatty()
+        if shared:
+            self._bar.clear()  # type: ignore[union-attr]
+        yield
+        if shared:
+            self._bar.refresh()  # type: ignore[union-attr]
+
+
+def closing_summary(verb: str, images: int, failed: int, passed_over: int) -> int:
+    """Say how a run over several files went, and return its exit status."""
+    if images > 1 or passed_over:
+        notice(
+            f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed; {passed_over:,} other files passed over"
+        )
+    return 1 if failed else 0

@@ -1,0 +1,31 @@
+"""What the pipeline needs from an engine."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from vgg16.architecture import STRIDE
+from vgg16.errors import UsageError
+
+
+class Engine(Protocol):
+    """Pixels are (image, row, column, 3), RGB 0-255, of any size. Both methods are safe across threads.
+
+    On pictures larger than the architecture's size, fc6 to fc8 run as convolutions and give maps.
+    """
+
+    batch_size: int  # the fastest number of images for one call
+
+    def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int) -> dict[str, np.ndarray]:
+        """The outputs of the named layers."""
+
+    def each_layer(self, pixels: np.ndarray, threads: int) -> Iterator[tuple[str, np.ndarray]]:
+        """Compute one layer a step. An output is valid until the next step."""
+
+
+def check_pixels(pixels: np.ndarray) -> None:
+    if pixels.ndim != 4 or pixels.shape[3] != 3 or not len(pixels) or min(pixels.shape[1:3]) < STRIDE:
+        raise UsageError(
+            f"pixels must be (images, rows, columns, 3) and {STRIDE} or more a side, not {pixels.shape}"
+        )

@@ -1,0 +1,31 @@
+"""Every error that the library raises on purpose."""
+
+
+class Vgg16Error(Exception):
+    """The base class. Its text is a sentence for the user."""
+
+
+class ImageError(Vgg16Error):
+    """One image can't be used."""
+
+
+class WeightsError(Vgg16Error):
+    """The weights can't be fetched or used."""
+
+
+class UsageError(Vgg16Error, ValueError):
+    """An option, path or label file is wrong."""
+
+
+class StorageError(Vgg16Error):
+    """The cache or an output can't be written."""
+
+
+def require_choice(what: str, value: object, choices: "tuple[str, ...] | list[str]") -> None:
+    if value not in choices:
+        raise UsageError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require_positive(what: str, value: float | None) -> None:
+    if value is not None and not value > 0:
+        raise UsageError(f"{what} must be above 0, not {value}")

@@ -1,0 +1,287 @@
+"""Files, bytes, PIL images and arrays to upright sRGB pictures."""
+
+import importlib
+import io
+import os
+import re
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+from PIL import Image
+
+from vgg16.colour import scale_to_8_bit, to_8_bit, to_srgb
+from vgg16.errors import ImageError
+
+
+@dataclass(frozen=True)
+class NamedSource:
+    """An image whose path is not a local file's: `read` fetches its bytes, or raises OSError."""
+
+    path: str
+    read: Callable[[], bytes]
+
+
+Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource
+Box = tuple[float, float, float, float]
+
+MAX_PIXELS = 260_000_000
+MAX_STREAM_BYTES = 1 << 30
+
+# The only decoders that ever see a file: its first bytes, the module and the class.
+_DECODERS = (
+    (rb"\xff\xd8\xff", "PIL.JpegImagePlugin", "JpegImageFile"),
+    (rb"\x89PNG\r\n\x1a\n", "PIL.PngImagePlugin", "PngImageFile"),
+    (rb"RIFF....WEBP", "PIL.WebPImagePlugin", "WebPImageFile"),
+    (rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])", "PIL.AvifImagePlugin", "AvifImageFile"),
+    (rb"....ftyp(he[iv][cxms]|m[is]f1)", "pillow_heif", "HeifImageFile"),
+    (rb"II[*+]\0|MM\0[*+]", "PIL.TiffImagePlugin", "TiffImageFile"),
+    (rb"BM.{12}[\x0c-\x7c]\0\0\0", "PIL.BmpImagePlugin", "BmpImageFile"),
+    (rb"GIF8[79]a", "PIL.GifImagePlugin", "GifImageFile"),
+    (rb"P[1-6f]\s+[\d#]", "PIL.PpmImagePlugin", "PpmImageFile"),
+)
+HEAD_BYTES = 48
+
+# EXIF orientation: (mirror left-right, mirror top-bottom, then swap the axes).
+_ORIENTATION_TAG = 0x0112
+_UPRIGHT = {
+    2: (True, False, False),
+    3: (True, True, False),
+    4: (False, True, False),
+    5: (False, False, True),
+    6: (False, True, True),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An upright sRGB picture, perhaps held at less than its full size."""
+
+    image: Image.Image
+    size: tuple[int, int]  # the full width and height
+    box: Box  # the part of `image` that the picture covers; shrinking leaves part pixels at two edges
+
+    def resample(self, size: tuple[int, int], part: Box = (0, 0, 1, 1)) -> Image.Image:
+        """A part of the picture, given in fractions of its sides, at `size`."""
+        left, top, right, bottom = self.box
+        xs = (min(left + (right - left) * x, right) for x in part[::2])
+        ys = (min(top + (bottom - top) * y, bottom) for y in part[1::2])
+        box = (next(xs), next(ys), next(xs), next(ys))
+        return self.image.resize(size, Image.Resampling.BILINEAR, box)
+
+    def fitted(self, side: int) -> Image.Image:
+        """The whole picture with its long side at `side`."""
+        width, height = (max(1, round(length * side / max(self.size))) for length in self.size)
+        return self.resample((width, height))
+
+
+def decoder_for(head: bytes) -> tuple[str, str] | None:
+    return next(((module, name) for magic, module, name in _DECODERS if re.match(magic, head, re.S)), None)
+
+
+def path_of(source: object) -> str | None:
+    if isinstance(source, NamedSource):
+        return source.path
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+
+
+def load_picture(source: Source, short_side: int | None = None) -> Picture:
+    """Decode `source`. A large one is shrunk as far as leaves good pixels for a short side of `short_side`."""
+    try:
+        with ExitStack() as stack:
+            if isinstance(source, np.ndarray):
+                image = _from_array(source)
+            elif isinstance(source, Image.Image):
+                image = source
+            else:
+                image = _open(_stream(source, stack))
+            return _decode(image, short_side, ours=image is not source)
+    except ImageError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise ImageError("more pixels than the limit in PIL.Image.MAX_IMAGE_PIXELS") from error
+    except Exception as error:  # decoders raise nearly anything on damaged data
+        if isinstance(error, OSError) and error.strerror:
+            raise ImageError(error.strerror.lower()) from error
+        if re.search("truncat|end of file|not enough|unexpected eof", str(error), re.I):
+            raise ImageError("file is cut short") from error
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise ImageError(f"file is damaged or cut short ({cause})") from error
+
+
+def read_stream(stream: IO[bytes]) -> bytes:
+    data = io.BytesIO()
+    try:
+        while data.tell() <= MAX_STREAM_BYTES and (chunk := stream.read(1 << 20)):
+            data.write(chunk)
+    except (OSError, ValueError, TypeError) as error:
+        raise ImageError(f"can't read bytes from the file object ({error})") from error
+    if data.tell() > MAX_STREAM_BYTES:
+        raise ImageError(f"stream is longer than the limit of {MAX_STREAM_BYTES >> 30} GiB")
+    return data.getvalue()
+
+
+def _stream(source: object, stack: ExitStack) -> IO[bytes]:
+    if isinstance(source, str | os.PathLike):
+        mode = os.stat(source).st_mode
+        if stat.S_ISDIR(mode):
+            os.scandir(source).close()  # a folder that can't be listed says why
+        if not stat.S_ISREG(mode):  # opening a named pipe would wait for ever
+            raise ImageError("is a folder" if stat.S_ISDIR(mode) else "not a regular file")
+        return stack.enter_context(open(source, "rb"))
+    if isinstance(source, NamedSource):
+        source = source.read()
+    elif hasattr(source, "read"):
+        source = read_stream(source)  # type: ignore[arg-type]
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    raise ImageError(
+        f"expected a path, bytes, a file object, a PIL image or an array, not {type(source).__name__}"
+    )
+
+
+def _open(stream: IO[bytes]) -> Image.Image:
+    head = stream.read(HEAD_BYTES)
+    stream.seek(0)
+    if not (decoder := decoder_for(head)):
+        raise ImageError("not an image in a supported format" if head else "file is empty")
+    module, name = decoder
+    # Not Image.open: it would try every registered plugin, and its pixel limit is a process-wide setting.
+    try:
+        image = getattr(importlib.import_module(module), name)(stream)
+    except SyntaxError as error:
+        if "unknown pixel mode" not in str(error):
+            raise
+        return _from_deep_tiff(stream)
+    _check_size(*image.size)
+    return image
+
+
+def _from_deep_tiff(stream: IO[bytes]) -> Image.Image:
+    """Float colour and float64 TIFF files, which Pillow has no mode for."""
+    import tifffile
+
+    stream.seek(0)
+    with tifffile.TiffFile(stream) as tiff:
+        page = tiff.pages.first
+        _check_size(page.imagewidth, page.imagelength)
+        if page.photometric not in (1, 2) or page.samplesperpixel > 4 or page.imagedepth > 1:
+            raise ImageError("TIFF holds neither gray nor RGB samples")
+        with _memory.reserve(page.size * 2):
+            samples = page.asarray()
+            if page.axes.startswith("S"):
+                samples = np.moveaxis(samples, 0, -1)
+            image = Image.fromarray(scale_to_8_bit(samples))
+        image.info["icc_profile"] = page.iccprofile
+        image.getexif()[_ORIENTATION_TAG] = page.tags.valueof(_ORIENTATION_TAG, 1)
+    return image
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
+        raise ImageError(f"an array must be height × width, with 1, 3 or 4 channels last, not {array.shape}")
+    _check_size(*array.shape[1::-1])
+    if array.dtype.kind == "f":
+        if not 0 <= array.min() <= array.max() <= 1:
+            raise ImageError(f"a float array must be within 0-1, not {array.min():g} to {array.max():g}")
+        array = scale_to_8_bit(array, 1)
+    elif array.dtype != np.uint8:
+        raise ImageError(f"an array must be uint8 0-255 or float 0-1, not {array.dtype}")
+    return Image.fromarray(array)
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise ImageError(
+            f"{width:,} × {height:,} pixels is outside the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
+def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
+    _check_size(*image.size)
+    size = image.size
+    drafted = None
+    if ours and short_side and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
+        drafted = image.draft(None, (2 * short_side, 2 * short_side))
+    with _memory.reserve(image.width * image.height):
+        image.load()
+        if not drafted:
+            size = image.size  # TIFF turns itself upright as it loads
+        width, height = drafted[1][2:] if drafted else size
+        orientation = _orientation(image)
+        pixels = to_8_bit(image)
+        # Averaging whole pixels first is quick, and invisible at three times the final size or more.
+        if short_side and (factor := min(pixels.size) // (3 * short_side)) > 1:
+            pixels, width, height = pixels.reduce(factor), width / factor, height / factor
+        pixels = to_srgb(pixels, None if image.mode == "LAB" else image.info.get("icc_profile"))
+        if not ours and pixels is image:
+            pixels = image.copy()  # the caller may draw on it or close it
+        elif ours and pixels is not image:
+            image.close()  # frees the full-size pixels before another thread takes their share
+    return _upright(Picture(pixels, size, (0, 0, width, height)), orientation)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(_ORIENTATION_TAG)
+    except Exception:  # a damaged EXIF block is no reason to lose the photo
+        return None
+
+
+def _upright(picture: Picture, orientation: object) -> Picture:
+    if not isinstance(orientation, int) or orientation not in _UPRIGHT:
+        return picture
+    mirror, flip, swap = _UPRIGHT[orientation]
+    image, size, (left, top, right, bottom) = picture.image, picture.size, picture.box
+    if mirror:
+        image, left, right = (
+            image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+            image.width - right,
+            image.width,
+        )
+    if flip:
+        image, top, bottom = (
+            image.transpose(Image.Transpose.FLIP_TOP_BOTTOM),
+            image.height - bottom,
+            image.height,
+        )
+    if swap:
+        return Picture(image.transpose(Image.Transpose.TRANSPOSE), size[::-1], (top, left, bottom, right))
+    return Picture(image, size, (left, top, right, bottom))
+
+
+class _PixelBudget:
+    """Lets threads decode together only while their pixels add up to little. A larger picture runs alone."""
+
+    LIMIT = 100_000_000
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._changed, self._used = threading.Condition(), 0
+
+    @contextmanager
+    def reserve(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._used or self._used + pixels <= self.LIMIT)
+            self._used += pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._used -= pixels
+                self._changed.notify_all()
+
+
+_memory = _PixelBudget()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_memory.reset)  # the threads that held shares don't follow a fork

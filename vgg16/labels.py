@@ -1,0 +1,68 @@
+"""Class labels, and finding a class from what a person typed."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vgg16.errors import UsageError
+
+
+class Label(NamedTuple):
+    id: str
+    synonyms: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.synonyms[0]
+
+
+def imagenet_labels() -> tuple[Label, ...]:
+    """The 1,000 classes in index order. Names are not unique, so never key by them."""
+    from importlib.resources import files
+
+    lines = (files("vgg16_labels") / "imagenet.csv").read_text(encoding="utf-8").splitlines()
+    return tuple(Label(row["id"], tuple(row["synonyms"].split("|"))) for row in csv.DictReader(lines))
+
+
+def named_labels(names: Sequence[str]) -> tuple[Label, ...]:
+    return tuple(Label(name, (name,)) for name in names)
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+class LabelFinder:
+    """Finds a class by id or by any synonym, whatever the case and the word separators."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self._labels = labels
+        self._ids = {label.id: index for index, label in enumerate(labels)}
+        self._names: dict[str, list[int]] = {}
+        for index, label in enumerate(labels):
+            spellings = [label.id, *label.synonyms, f"{label.id} {label.name}"]
+            for name in {fold(spelling) for spelling in [*spellings, ", ".join(label.synonyms)]}:
+                self._names.setdefault(name, []).append(index)
+
+    def find(self, name: str) -> int:
+        if name in self._ids:
+            return self._ids[name]
+        matches = self._names.get(fold(name), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise UsageError(f"{name!r} names several classes; use an id: {self._list(matches)}")
+        from difflib import get_close_matches
+
+        near = [known for known in self._names if fold(name) in known.split()][:5]
+        near += get_close_matches(fold(name), self._names)
+        candidates = list(dict.fromkeys(index for known in near for index in self._names[known]))
+        hint = f"; the nearest are {self._list(candidates)}" if candidates else ""
+        raise UsageError(f"the model has no class {name!r}{hint}")
+
+    def _list(self, indices: list[int]) -> str:
+        labels = [self._labels[index] for index in indices]
+        return "; ".join(f"{label.id} ({', '.join(label.synonyms)})" for label in labels)

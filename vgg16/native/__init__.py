@@ -1,0 +1,1 @@
+"""The fast CPU engine. docs/engine.md explains it."""

@@ -1,0 +1,78 @@
+"""Compiling kernels once, keeping their object code in the cache, and loading it."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from llvmlite import binding
+
+from vgg16 import cache
+from vgg16.native.layout import Conv
+from vgg16.native.targets import Target
+
+Generator = Literal["convolution", "first_convolution", "dense"]
+
+
+@functools.cache
+def source_version() -> str:
+    """Changes with any file that decides what compiled code or packed weights look like."""
+    names = ("direct", "jit", "layout", "packing", "targets", "vector", "winograd")
+    return cache.key(*(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names))
+
+
+class Kernel:
+    """Compiled code. It takes arrays and integers, checks nothing, and runs without the GIL."""
+
+    def __init__(self, object_code: bytes, target: Target) -> None:
+        # The engine owns the executable memory.
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(target))
+        self._engine.add_object_file(binding.ObjectFileRef.from_data(object_code))
+        self._engine.finalize_object()
+        self._function = ctypes.CFUNCTYPE(None)(self._engine.get_function_address("kernel"))
+
+    def __call__(self, *arguments: np.ndarray | int) -> None:
+        self._function(
+            *(
+                ctypes.c_int64(item.ctypes.data if isinstance(item, np.ndarray) else item)
+                for item in arguments
+            )
+        )
+
+
+@functools.cache
+def kernel(generator: Generator, subject: Conv | Target) -> Kernel:
+    target = subject.target if isinstance(subject, Conv) else subject
+    folder = cache.root() / "kernels" / cache.key(generator, subject, binding.get_process_triple())
+
+    def build(into: Path) -> None:
+        machine = target_machine(target)
+        (into / "kernel.o").write_bytes(machine.emit_object(optimised(generator, subject, machine)))
+
+    cache.entry(folder, f"{source_version()} LLVM {binding.llvm_version_info}", build)
+    return Kernel((folder / "kernel.o").read_bytes(), target)
+
+
+def optimised(generator: Generator, subject: Conv | Target, machine: Any) -> Any:
+    from vgg16.native import direct, winograd
+
+    write: Callable[[Any], str] = getattr(winograd if generator == "convolution" else direct, generator)
+    module = binding.parse_assembly(write(subject))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    passes = binding.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+def target_machine(target: Target, triple: str = "") -> Any:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    features = [*target.features, *(["fast-dpwssd"] if "vpdpwssd" in target.multiply else [])]
+    return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
+        features=",".join(f"+{name}" for name in features), opt=3, jit=True
+    )

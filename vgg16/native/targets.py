@@ -1,0 +1,54 @@
+"""The instruction sets that kernels are generated for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    family: str  # the start of the LLVM triple; "" runs anywhere
+    features: tuple[str, ...]  # that the CPU must have
+    lanes: int  # 32-bit lanes in a vector
+    tiles: int  # the register block: this many tiles ...
+    vectors: int  # ... by this many vectors of outputs
+    multiply: str = ""  # an intrinsic that multiplies int16 pairs; "" widens single values instead
+
+    @property
+    def panel(self) -> int:
+        """Output channels in one register block."""
+        return self.vectors * self.lanes
+
+    @property
+    def depth(self) -> int:
+        """Input channels that one multiply takes."""
+        return 2 if self.multiply else 1
+
+
+_AVX2 = ("avx2", "fma")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+# Best first.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
+        Target("avx512", "x86_64", _AVX512, 16, 6, 4, "llvm.x86.avx512.pmaddw.d.512"),
+        Target("avx2-vnni", "x86_64", (*_AVX2, "avxvnni"), 8, 6, 2, "llvm.x86.avx512.vpdpwssd.256"),
+        Target("avx2", "x86_64", _AVX2, 8, 6, 2, "llvm.x86.avx2.pmadd.wd"),
+        Target("sse2", "x86_64", (), 4, 6, 2, "llvm.x86.sse2.pmadd.wd"),
+        Target("neon", "aarch64", (), 4, 5, 4),
+        Target("portable", "", (), 4, 4, 2),
+    )
+}
+
+
+def runnable_targets() -> list[Target]:
+    from llvmlite import binding
+
+    family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    features = binding.get_host_cpu_features() if family == "x86_64" else {}
+    return [
+        target
+        for target in TARGETS.values()
+        if target.family in ("", family) and all(features.get(name) for name in target.features)
+    ]

@@ -1,0 +1,214 @@
+"""A thin layer over llvmlite's IR builder, so that kernels read as ordinary Python."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from vgg16.native.targets import Target
+
+F32, I16, I32, INDEX = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_POINTER = ir.PointerType()
+
+
+class Value:
+    """A scalar or a vector. Python numbers in arithmetic take its type."""
+
+    def __init__(self, code: "Function", raw: Any) -> None:
+        self.code, self.raw = code, raw
+
+    @property
+    def lanes(self) -> int:
+        return getattr(self.raw.type, "count", 1)
+
+    @property
+    def element(self) -> Any:
+        return getattr(self.raw.type, "element", self.raw.type)
+
+    def like(self, other: "Value | float") -> "Value":
+        return other if isinstance(other, Value) else self.code.constant(other, self.element, self.lanes)
+
+    def _binary(self, other: "Value | float", on_integers: str, on_floats: str = "") -> "Value":
+        operation = getattr(self.code.builder, on_floats if self.element == F32 else on_integers)
+        return Value(self.code, operation(self.raw, self.like(other).raw))
+
+    def __add__(self, other: "Value | float") -> "Value":
+        return self._binary(other, "add", "fadd")
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self._binary(other, "sub", "fsub")
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self._binary(other, "mul", "fmul")
+
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self._binary(other, "", "fdiv")
+
+    def __floordiv__(self, other: "Value | int") -> "Value":
+        return self._binary(other, "udiv")
+
+    def __mod__(self, other: "Value | int") -> "Value":
+        return self._binary(other, "urem")
+
+    def __lshift__(self, other: int) -> "Value":
+        return self._binary(other, "shl")
+
+    def __and__(self, other: int) -> "Value":
+        return self._binary(other, "and_")
+
+    def __or__(self, other: "Value") -> "Value":
+        return self._binary(other, "or_")
+
+    def compare(self, operator: str, other: "Value | float") -> "Value":
+        builder = self.code.builder
+        on_floats = builder.fcmp_unordered if operator == "!=" else builder.fcmp_ordered
+        compare = on_floats if self.element == F32 else builder.icmp_signed
+        return Value(self.code, compare(operator, self.raw, self.like(other).raw))
+
+    def at_least(self, other: "Value | float") -> "Value":
+        """The larger of the two. A NaN in `self` survives, so that overflow is noticed later."""
+        return self._unless(self.compare("<", other), other)
+
+    def at_most(self, other: "Value | float") -> "Value":
+        return self._unless(self.compare(">", other), other)
+
+    def _unless(self, condition: "Value", other: "Value | float") -> "Value":
+        return Value(self.code, self.code.builder.select(condition.raw, self.like(other).raw, self.raw))
+
+    def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
+        """Fused where the CPU can."""
+        return self.code.call("llvm.fmuladd", self.raw.type, self, self.like(factor), self.like(addend))
+
+    def sqrt(self) -> "Value":
+        return self.code.call("llvm.sqrt", self.raw.type, self)
+
+    def _cast(self, operation: str, element: Any) -> "Value":
+        return Value(self.code, getattr(self.code.builder, operation)(self.raw, _type(element, self.lanes)))
+
+    def to_float(self) -> "Value":
+        return self._cast("sitofp", F32)
+
+    def widen(self) -> "Value":
+        return self._cast("sext", I32)
+
+    def count(self) -> "Value":
+        """A comparison's result as 0 or 1."""
+        return self._cast("zext", INDEX)
+
+    def bits_as(self, element: Any) -> "Value":
+        lanes = self.lanes * _bits(self.element) // _bits(element)
+        return Value(self.code, self.code.builder.bitcast(self.raw, _type(element, lanes)))
+
+    def shuffle(self, other: "Value", picks: Sequence[int]) -> "Value":
+        """Lanes of this vector followed by `other`, by number."""
+        mask = ir.Constant(ir.VectorType(I32, len(picks)), list(picks))
+        return Value(self.code, self.code.builder.shuffle_vector(self.raw, other.raw, mask))
+
+    def splat(self, lanes: int) -> "Value":
+        empty = ir.Constant(ir.VectorType(self.raw.type, 1), ir.Undefined)
+        single = Value(self.code, self.code.builder.insert_element(empty, self.raw, I32(0)))
+        return single.shuffle(single, [0] * lanes)
+
+
+class Pointer:
+    """An address whose offsets count elements."""
+
+    def __init__(self, code: "Function", raw: Any, element: Any) -> None:
+        self.code, self.raw, self.element = code, raw, element
+
+    def __add__(self, offset: Value | int) -> "Pointer":
+        address = self.code.builder.gep(self.raw, [self.code.index(offset).raw], source_etype=self.element)
+        return Pointer(self.code, address, self.element)
+
+    def of(self, element: Any) -> "Pointer":
+        return Pointer(self.code, self.raw, element)
+
+    def load(self, lanes: int = 1) -> Value:
+        return Value(self.code, self.code.builder.load(self.raw, typ=_type(self.element, lanes), align=2))
+
+    def vector(self) -> Value:
+        return self.load(self.code.target.lanes)
+
+    def broadcast(self) -> Value:
+        return self.load().splat(self.code.target.lanes)
+
+    def store(self, value: Value) -> None:
+        self.code.builder.store(value.raw, self.raw, align=2)
+
+    def prefetch(self) -> None:
+        """Into the second-level cache. Any address is safe."""
+        read, locality, data = (self.code.constant(flag, I32) for flag in (0, 2, 1))
+        self.code.call("llvm.prefetch", ir.VoidType(), Value(self.code, self.raw), read, locality, data)
+
+
+class Variable:
+    """A value that changes in a loop. LLVM keeps it in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self._code, self._type = initial.code, initial.raw.type
+        with self._code.builder.goto_entry_block():
+            self._slot = self._code.builder.alloca(self._type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(self._code, self._code.builder.load(self._slot, typ=self._type))
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        self._code.builder.store(value.raw, self._slot)
+
+
+class Function:
+    """A function being written. Its arguments are `pointers` (by element type), then `integers` of them."""
+
+    def __init__(self, target: Target, name: str, pointers: Sequence[Any], integers: int) -> None:
+        self.target, self.module = target, ir.Module()
+        signature = ir.FunctionType(ir.VoidType(), [_POINTER] * len(pointers) + [INDEX] * integers)
+        function = ir.Function(self.module, signature, name)
+        function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self.pointers = [Pointer(self, raw, kind) for raw, kind in zip(function.args, pointers, strict=False)]
+        self.integers = [Value(self, raw) for raw in function.args[len(pointers) :]]
+
+    def finish(self) -> str:
+        self.builder.ret_void()
+        return str(self.module)
+
+    def constant(self, number: float, element: Any, lanes: int = 1) -> Value:
+        number = float(number) if element == F32 else number
+        return Value(self, ir.Constant(_type(element, lanes), [number] * lanes if lanes > 1 else number))
+
+    def zeros(self, element: Any) -> Value:
+        return self.constant(0, element, self.target.lanes)
+
+    def index(self, number: Value | int) -> Value:
+        return number if isinstance(number, Value) else self.constant(number, INDEX)
+
+    def call(self, intrinsic: str, returns: Any, *arguments: Value) -> Value:
+        """LLVM adds the type suffix of an overloaded intrinsic itself."""
+        signature = ir.FunctionType(returns, [argument.raw.type for argument in arguments])
+        function = self.module.globals.get(intrinsic) or ir.Function(self.module, signature, intrinsic)
+        return Value(self, self.builder.call(function, [argument.raw for argument in arguments]))
+
+    @contextmanager
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        counter = Variable(self.index(start))
+        test, body, after = (self.builder.append_basic_block() for _ in range(3))
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        self.builder.cbranch(counter.value.compare("<", stop).raw, body, after)
+        self.builder.position_at_end(body)
+        yield counter.value
+        counter.value += step
+        self.builder.branch(test)
+        self.builder.position_at_end(after)
+
+
+def _type(element: Any, lanes: int) -> Any:
+    return ir.VectorType(element, lanes) if lanes > 1 else element
+
+
+def _bits(element: Any) -> int:
+    return 32 if element == F32 else element.width

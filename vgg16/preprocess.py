@@ -1,0 +1,64 @@
+"""The crop recipes: a picture to the square of RGB 0-255 that the network gets."""
+
+import numpy as np
+
+from vgg16.images import Picture
+
+CROPS = ("center", "square", "squash", "pad")
+Window = tuple[int, int, int, int]  # left, top, right, bottom
+
+_MAX_WHOLE_RATIO = 16  # longer strips are never scaled whole
+
+
+def usual_scale(size: int) -> int:
+    """The short side from which `center` takes its crop: 256 for 224."""
+    return size * 256 // 224
+
+
+def scaled_size(picture: Picture, short_side: int) -> tuple[int, int]:
+    """The long side is truncated, as torchvision does."""
+    width, height = (length * short_side // min(picture.size) for length in picture.size)
+    return width, height
+
+
+def windows(picture: Picture, scaled: tuple[int, int], boxes: list[Window]) -> list[np.ndarray]:
+    """Parts of the picture as it would be at size `scaled`."""
+    width, height = scaled
+    if max(scaled) <= _MAX_WHOLE_RATIO * min(scaled):
+        # Scaling only a part rounds some pixels the other way, which can move a probability by a point.
+        whole = np.asarray(picture.resample(scaled))
+        return [whole[top:bottom, left:right] for left, top, right, bottom in boxes]
+    return [
+        np.asarray(picture.resample((x2 - x1, y2 - y1), (x1 / width, y1 / height, x2 / width, y2 / height)))
+        for x1, y1, x2, y2 in boxes
+    ]
+
+
+def square_at(scaled: tuple[int, int], size: int, across: float = 0.5, down: float = 0.5) -> Window:
+    """A square placed from 0, at the left or top edge, to 1, at the other."""
+    left, top = round((scaled[0] - size) * across), round((scaled[1] - size) * down)
+    return left, top, left + size, top + size
+
+
+def crop(picture: Picture, recipe: str, size: int, fill: tuple[float, ...] = (0, 0, 0)) -> np.ndarray:
+    """uint8, except that `square` stays float32 as in the programs that it comes from."""
+    if recipe == "center":
+        scaled = scaled_size(picture, usual_scale(size))
+        return windows(picture, scaled, [square_at(scaled, size)])[0]
+    if recipe == "square":
+        from skimage.transform import resize
+
+        return resize(centre_square(picture).astype(np.float32), (size, size), preserve_range=True)
+    if recipe == "squash":
+        return np.asarray(picture.resample((size, size)))
+    fitted = np.asarray(picture.fitted(size))
+    padded = np.full((size, size, 3), np.rint(fill), np.uint8)
+    top, left = ((size - length) // 2 for length in fitted.shape[:2])
+    padded[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
+    return padded
+
+
+def centre_square(picture: Picture) -> np.ndarray:
+    side = min(picture.image.size)
+    left, top = ((length - side) // 2 for length in picture.image.size)
+    return np.asarray(picture.image.crop((left, top, left + side, top + side)))

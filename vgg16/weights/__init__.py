@@ -1,0 +1,83 @@
+"""Finding weights, converting them once into the cache, and mapping them from there."""
+
+import json
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import numpy as np
+
+from vgg16 import cache
+from vgg16.errors import WeightsError
+from vgg16.weights.download import default_weights_file
+from vgg16.weights.model import Weights
+
+__all__ = ["Weights", "WeightsSource", "as_weights", "chosen_file", "load_weights"]
+
+WeightsSource = Weights | str | os.PathLike[str] | None
+
+_CONVERSION_VERSION = "1"  # raise it when a reader's result changes
+_LOCAL_FILES = ("weights/vgg16.npy", "vgg16.npy")
+
+
+def chosen_file() -> Path | None:
+    """The file that the environment or the current folder supplies, if any."""
+    if named := os.environ.get("VGG16_WEIGHTS"):
+        return Path(named)
+    return next((Path(name) for name in _LOCAL_FILES if os.path.lexists(name)), None)
+
+
+def load_weights(path: str | os.PathLike[str] | None = None, *, progress: bool = False) -> Weights:
+    """Read a weights file. With none: $VGG16_WEIGHTS, a local vgg16.npy, then the default weights."""
+    file = Path(path if path is not None else chosen_file() or default_weights_file(progress)).expanduser()
+    try:
+        stamp = _stamp(os.path.realpath(file))
+    except OSError as error:
+        raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
+    folder = cache.root() / "weights" / cache.key(stamp)
+    stored = cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _convert(file, stamp, into))
+    description = json.loads((stored / "description.json").read_bytes())
+    arrays = {
+        name: (cache.mapped(stored, f"{name}.kernel"), cache.mapped(stored, f"{name}.bias"))
+        for name in description["pairs"]
+    }
+    weights = Weights.from_description(arrays, description)
+    object.__setattr__(weights, "folder", folder)
+    return weights
+
+
+def as_weights(source: WeightsSource) -> Weights:
+    return source if isinstance(source, Weights) else load_weights(source)
+
+
+def _stamp(path: str) -> list[str | int]:
+    """Changes whenever the file does: unlike mtime, ctime can't be put back by `cp -p`."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(0, "it is not a regular file")
+    return [path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def _convert(file: Path, stamp: list[str | int], into: Path) -> None:
+    from vgg16.weights.formats import read_weights
+
+    (into.parent / "source.json").write_text(json.dumps(stamp))
+    _prune(into.parent.parent)
+    weights = read_weights(file)
+    for name, pair in weights.arrays.items():
+        for part, array in zip(("kernel", "bias"), pair, strict=True):
+            np.save(into / f"{name}.{part}.npy", array)
+    (into / "fingerprint").write_text(weights.fingerprint)
+    (into / "description.json").write_text(json.dumps({**weights.describe(), "pairs": list(weights.arrays)}))
+
+
+def _prune(entries: Path) -> None:
+    """Drop the entries of files that are gone or have changed."""
+    for record in entries.glob("*/source.json"):
+        try:
+            stamp = json.loads(record.read_bytes())
+        except (OSError, ValueError):
+            continue  # another process is writing or pruning it
+        if not os.path.isfile(stamp[0]) or _stamp(stamp[0]) != stamp:
+            shutil.rmtree(record.parent, ignore_errors=True)
