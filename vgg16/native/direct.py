@@ -1,23 +1,25 @@
 """The two kernels that multiply in float32: the first convolution, and the dense layers."""
 
-from vgg16.native.layout import DENSE_ROWS, TILE, Conv, pixel_stride
+from vgg16.native.layout import DENSE_ROWS, FIRST_PIXELS, Conv, pixel_stride
 from vgg16.native.targets import Target
 from vgg16.native.vector import F32, I16, INDEX, Function, Variable
 
 
 def first_convolution(conv: Conv) -> str:
     """Three input channels are too few for Winograd to pay. Weights are (27, outputs)."""
-    code = Function(conv.target, "kernel", [F32] * 4, 4)
+    code = Function(conv.target, [F32] * 4, 4)
     source, result, weights, bias = code.pointers
     rows, columns, source_row, result_row = code.integers
     lanes, stride = conv.target.lanes, pixel_stride(conv.outputs)
     vectors = range(0, conv.target.panel, lanes)
     with (
         code.loop(0, rows) as row,
-        code.loop(0, columns, TILE) as column,
+        code.loop(0, columns, FIRST_PIXELS) as column,
         code.loop(0, conv.outputs, conv.target.panel) as output,
     ):
-        sums = [[Variable((bias + output + offset).vector()) for offset in vectors] for _ in range(TILE)]
+        sums = [
+            [Variable((bias + output + offset).vector()) for offset in vectors] for _ in range(FIRST_PIXELS)
+        ]
         with code.loop(0, 9) as tap:
             for kernel_row in range(3):
                 pixels = source + (row + kernel_row) * source_row + column * 3 + tap
@@ -41,7 +43,7 @@ def dense(target: Target) -> str:
 
     Weights are int16 with a scale a row. Every sum runs in row order, whatever the batch or the split.
     """
-    code = Function(target, "kernel", [F32, F32, I16, F32, INDEX, F32], 5)
+    code = Function(target, [F32, F32, I16, F32, INDEX, F32], 5)
     source, result, weights, scales, live_rows, live_values = code.pointers
     images, inputs, outputs, first, end = code.integers
     vectors = range(0, 8 * target.lanes, target.lanes)

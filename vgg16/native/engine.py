@@ -17,12 +17,14 @@ from vgg16.weights import Weights
 
 Arrays = dict[str, np.ndarray]
 
-# Up to here activations are large, so images go one at a time. After it weights are, so they go together.
+# Up to this layer activations are large, so images go one at a time. After it weights are, so a few
+# images share each fetch of them; the dense layers take the whole batch.
 _LAST_SINGLE_LAYER = "pool3"
+_IMAGES_TOGETHER = 6
 
 
 class NativeEngine:
-    batch_size = 8
+    batch_size = 18
 
     def __init__(self, weights: Weights, target: Target | None = None) -> None:
         self.target = target or runnable_targets()[0]
@@ -33,13 +35,15 @@ class NativeEngine:
 
     def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int = 1) -> Arrays:
         plan = self._architecture.needed_for(layers)
-        cut = next((at for at, layer in enumerate(plan, 1) if layer.name == _LAST_SINGLE_LAYER), len(plan))
-        early = [layer.name for layer in plan[:cut] if layer.name in layers or layer is plan[cut - 1]]
+        dense = next((at for at, layer in enumerate(plan) if layer.kind == "dense"), len(plan))
+        single = next((at for at, layer in enumerate(plan, 1) if layer.name == _LAST_SINGLE_LAYER), dense)
+        stages = (0, single, 1), (single, dense, _IMAGES_TOGETHER), (dense, len(plan), len(pixels))
+        found = {"input": pixels}
         with self._operations(pixels, threads) as operations:
-            singles = [self._collect(operations, plan[:cut], {"input": one[None]}, early) for one in pixels]
-            found = {name: np.concatenate([single[name] for single in singles]) for name in early}
-            found |= self._collect(operations, plan[cut:], found, layers)
-        return {name: pixels.astype(np.float32) if name == "input" else found[name] for name in layers}
+            for start, stop, size in stages:
+                wanted = [*layers, *(name for later in plan[stop:] for name in later.sources)]
+                found |= self._in_groups(operations, plan[start:stop], found, wanted, size)
+        return {name: found[name].astype(np.float32, copy=False) for name in layers}
 
     def each_layer(self, pixels: np.ndarray, threads: int = 1) -> Iterator[tuple[str, np.ndarray]]:
         names = list(self._architecture.layers)
@@ -58,10 +62,18 @@ class NativeEngine:
             yield operations
         self._idle.append(workspace)
 
-    def _collect(
-        self, operations: Operations, plan: list[Layer], given: Arrays, wanted: Sequence[str]
+    def _in_groups(
+        self, operations: Operations, plan: list[Layer], given: Arrays, wanted: Sequence[str], size: int
     ) -> Arrays:
-        return {name: array.copy() for name, array in self._steps(operations, plan, given, wanted)}
+        found: Arrays = {}
+        images = len(given["input"])
+        for start in range(0, images, size):
+            group = {name: array[start : start + size] for name, array in given.items()}
+            for name, array in self._steps(operations, plan, group, wanted):
+                if name not in found:
+                    found[name] = np.empty((images, *array.shape[1:]), np.float32)
+                found[name][start : start + size] = array
+        return found
 
     def _steps(
         self, operations: Operations, plan: list[Layer], given: Arrays, wanted: Sequence[str]

@@ -18,9 +18,8 @@ Generator = Literal["convolution", "first_convolution", "dense"]
 
 @functools.cache
 def source_version() -> str:
-    """Changes with any file that decides what compiled code or packed weights look like."""
-    names = ("direct", "jit", "layout", "packing", "targets", "vector", "winograd")
-    return cache.key(*(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names))
+    """Changes with this package, which decides what compiled code and packed weights look like."""
+    return cache.key(*(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 class Kernel:
@@ -72,6 +71,7 @@ def optimised(generator: Generator, subject: Conv | Target, machine: Any) -> Any
 def target_machine(target: Target, triple: str = "") -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
     features = [*target.features, *(["fast-dpwssd"] if "vpdpwssd" in target.multiply else [])]
     return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
         features=",".join(f"+{name}" for name in features), opt=3, jit=True

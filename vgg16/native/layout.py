@@ -4,18 +4,17 @@ from dataclasses import dataclass
 
 from vgg16.native.targets import Target
 
-POINTS = (5 / 8, 3 / 2)  # with their negatives, 0 and infinity; they amplify rounding less than 1 and 2
-TILE = 2 * len(POINTS)  # output pixels along a tile's side
-SPAN = TILE + 2  # input pixels along it
-POSITIONS = SPAN * SPAN
-SCALES = -(-POSITIONS // 16) * 16  # a tile's scales, padded to whole vectors
+# Interpolation points for each tile side, to go with their negatives, 0 and infinity.
+POINTS = {4: (5 / 8, 3 / 2), 6: (1 / 2, 1, 2)}
 
-# Their product is below 2**31 with room for rounding, so by Cauchy-Schwarz no dot product overflows.
-TILE_NORM = 32_700
-WEIGHT_NORM = 65_000
+# No dot product can overflow: the two norms multiply to under 2**31 (Cauchy-Schwarz), and the two
+# peaks add to under 2**15. Both leave room for rounding.
+TILE_NORM, TILE_PEAK = 50_912, 18_000
+WEIGHT_NORM, WEIGHT_PEAK = 42_000, 14_700
 
 CHUNK = 32  # input channels in one cache line of int16
 GROUP = 64  # output channels that go through the products and the output transform together
+FIRST_PIXELS = 4  # that the first convolution computes together
 DENSE_ROWS = 128  # input features scanned for non-zeros at a time
 DENSE_STRIP = 128  # dense outputs are padded to a multiple of this
 
@@ -27,6 +26,11 @@ def round_up(count: int, multiple: int) -> int:
 def stored_channels(channels: int) -> int:
     """Channels past the real ones hold zeros."""
     return round_up(channels, GROUP)
+
+
+def stored_length(pixels: int) -> int:
+    """Rows or columns: whole tiles of either size, and a border."""
+    return max(round_up(pixels, tile) for tile in POINTS) + 2
 
 
 def pixel_stride(channels: int) -> int:
@@ -42,20 +46,40 @@ class Conv:
     target: Target
     inputs: int  # stored channels
     outputs: int
-    relu: bool
-    pool: bool
+    relu: bool = True
+    pool: bool = False
+
+    @property
+    def tile(self) -> int:
+        """Output pixels along a tile's side. Larger tiles multiply less, but round worse and swell the weights."""
+        return 6 if self.outputs <= 256 else 4
+
+    @property
+    def positions(self) -> int:
+        return (self.tile + 2) ** 2
+
+    @property
+    def padded_positions(self) -> int:
+        return round_up(self.positions, 16)
 
     @property
     def block(self) -> int:
         """Tiles that go through all three stages together: enough to repay fetching the weights."""
-        return round_up(min(108, max(12, self.inputs * self.outputs // 1024)), self.target.tiles)
+        return round_up(100 if self.tile == 4 else 52, self.target.tiles)
+
+    @property
+    def product_rows(self) -> int:
+        """Odd, so that a tile's products fall in different cache sets."""
+        return self.block | 1
 
     @property
     def scratch(self) -> dict[str, int]:
         """Bytes of each working area, in the order that the kernel takes them."""
         return {
-            "transformed": POSITIONS * self.inputs * 4,
-            "quantised": POSITIONS * self.block * self.inputs * 2,
-            "scales": self.block * SCALES * 4,
-            "products": self.block * POSITIONS * GROUP * 4,
+            "transformed": self.positions * self.inputs * 4,
+            "quantised": self.positions * self.block * self.inputs * 2,
+            "scales": self.block * self.padded_positions * 4,
+            "offsets": self.block * self.padded_positions * 4,
+            "lane offsets": self.padded_positions * 64,
+            "products": self.positions * self.product_rows * GROUP * 4,
         }

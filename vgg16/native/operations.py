@@ -16,12 +16,11 @@ from vgg16.native.layout import (
     DENSE_ROWS,
     DENSE_STRIP,
     GROUP,
-    POSITIONS,
-    TILE,
     Conv,
     pixel_stride,
     round_up,
     stored_channels,
+    stored_length,
 )
 from vgg16.native.packing import Packed
 from vgg16.native.targets import Target
@@ -91,8 +90,8 @@ class Operations:
     def new_map(self, images: int, rows: int, columns: int, channels: int, stride: int = 0) -> Map:
         shape = (
             images,
-            round_up(rows, TILE) + 2,
-            round_up(columns, TILE) + 2,
+            stored_length(rows),
+            stored_length(columns),
             stride or pixel_stride(channels),
         )
         return Map(self.workspace.take(shape), rows, columns, channels)
@@ -132,11 +131,11 @@ class Operations:
 
     def convolution(self, source: Map, packed: Packed, channels: int, relu: bool, pool: bool) -> Map:
         conv = Conv(self.target, stored_channels(source.channels), stored_channels(channels), relu, pool)
-        _require(packed.values, np.int16, POSITIONS * conv.inputs * conv.outputs)
+        _require(packed.values, np.int16, conv.positions * conv.inputs * conv.outputs)
         images, shrink = len(source.data), 2 if pool else 1
         result = self.new_map(images, source.rows // shrink, source.columns // shrink, channels)
         # Pooling drops an odd last row or column, which may be all that a tile holds.
-        grid = [-(-length * shrink // TILE) for length in (result.rows, result.columns)]
+        grid = [-(-length * shrink // conv.tile) for length in (result.rows, result.columns)]
         tiles = images * prod(grid)
         kernel = jit.kernel("convolution", conv)
         starts = np.cumsum([0, *conv.scratch.values()]) // 4

@@ -9,8 +9,18 @@ from vgg16 import cache
 from vgg16.architecture import Layer
 from vgg16.native import layout
 from vgg16.native.jit import source_version
-from vgg16.native.layout import GROUP, POINTS, POSITIONS, WEIGHT_NORM, round_up, stored_channels
+from vgg16.native.layout import (
+    CHUNK,
+    GROUP,
+    POINTS,
+    WEIGHT_NORM,
+    WEIGHT_PEAK,
+    Conv,
+    round_up,
+    stored_channels,
+)
 from vgg16.native.targets import Target
+from vgg16.native.transforms import kernel_matrix
 from vgg16.weights import Weights
 
 _INT16_MAX = 32_767
@@ -21,6 +31,7 @@ class Packed(NamedTuple):
     values: np.ndarray
     scales: np.ndarray
     bias: np.ndarray
+    offsets: np.ndarray = np.zeros(1, np.int32)  # where a crossed sum starts
 
 
 def packed_weights(weights: Weights, target: Target) -> dict[str, Packed]:
@@ -55,23 +66,33 @@ def pack_first(kernel: np.ndarray, bias: np.ndarray) -> Packed:
 
 def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
     inputs, outputs = (stored_channels(count) for count in kernel.shape[2:])
+    conv = Conv(target, inputs, outputs)
     if len(kernel) == 1:
         kernel = np.pad(kernel, ((1, 1), (1, 1), (0, 0), (0, 0)))
-    matrix = _kernel_transform()
-    transformed = np.kron(matrix, matrix) @ _padded(kernel, (3, 3, inputs, outputs)).reshape(9, -1)
-    transformed = transformed.reshape(POSITIONS, inputs, outputs)
-    norms = np.sqrt(np.einsum("pio,pio->po", transformed, transformed))
-    scales = np.maximum(norms / WEIGHT_NORM, np.abs(transformed).max(axis=1) / _INT16_MAX) + _TINY
-    values = np.rint(transformed / scales[:, None]).astype(np.int16)
     # The kernel stores a tile's channels with each two vectors interleaved.
-    values = values[:, np.arange(inputs).reshape(-1, 2, target.lanes).swapaxes(1, 2).ravel()]
-    values = values.reshape(
-        POSITIONS, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel
+    order = np.arange(inputs).reshape(-1, 2, target.lanes).swapaxes(1, 2).ravel()
+    taps = _padded(kernel, (3, 3, inputs, outputs))[:, :, order].reshape(9, -1).astype(np.float64)
+    matrix = kernel_matrix(POINTS[conv.tile])
+    values = np.empty((conv.positions, inputs, outputs), np.int16)
+    scales, offsets = (
+        np.empty((conv.positions, outputs), np.float32),
+        np.empty((conv.positions, outputs), np.int32),
+    )
+    for position, factors in enumerate(np.kron(matrix, matrix)):
+        exact = (factors @ taps).reshape(inputs, outputs)
+        norms, peaks = np.linalg.norm(exact, axis=0), np.abs(exact).max(axis=0)
+        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / WEIGHT_PEAK) + _TINY
+        values[position] = np.rint(exact / scales[position])
+        halves = values[position].reshape(-1, 2, CHUNK // 2, outputs).astype(np.int32)
+        offsets[position] = -(halves[:, 0] * halves[:, 1]).sum(axis=(0, 1))
+    panels = values.reshape(
+        conv.positions, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel
     )
     return Packed(
-        np.ascontiguousarray(values.transpose(3, 0, 4, 1, 5, 2)),
-        np.ascontiguousarray(scales.reshape(POSITIONS, -1, target.lanes).swapaxes(0, 1), np.float32),
+        np.ascontiguousarray(panels.transpose(3, 0, 4, 1, 5, 2)),
+        np.ascontiguousarray(scales.reshape(conv.positions, -1, target.lanes).swapaxes(0, 1)),
         _padded(bias, (outputs,)),
+        np.ascontiguousarray(offsets.reshape(conv.positions, -1, GROUP).swapaxes(0, 1)),
     )
 
 
@@ -84,13 +105,6 @@ def pack_dense(kernel: np.ndarray, bias: np.ndarray) -> Packed:
         scales[rows] = np.abs(kernel[rows]).max(axis=1).astype(np.float32) / _INT16_MAX + _TINY
         values[rows, :outputs] = np.rint(kernel[rows] / scales[rows, None])
     return Packed(values, scales, _padded(bias, values.shape[1:]))
-
-
-def _kernel_transform() -> np.ndarray:
-    """Evaluates a kernel at each point, with the Lagrange denominator that the input transform leaves out."""
-    points = [0.0, *(sign * point for point in POINTS for sign in (1, -1))]
-    rows = [point ** np.arange(3) / np.prod([point - p for p in points if p != point]) for point in points]
-    return np.array([*rows, [0, 0, 1]])
 
 
 def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

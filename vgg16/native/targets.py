@@ -12,6 +12,7 @@ class Target:
     tiles: int  # the register block: this many tiles ...
     vectors: int  # ... by this many vectors of outputs
     multiply: str = ""  # an intrinsic that multiplies int16 pairs; "" widens single values instead
+    crossed: bool = False  # see add_crossed_chunk; it pays where multiplies and additions fight for pipes
 
     @property
     def panel(self) -> int:
@@ -34,6 +35,7 @@ TARGETS = {
         Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
         Target("avx512", "x86_64", _AVX512, 16, 6, 4, "llvm.x86.avx512.pmaddw.d.512"),
         Target("avx2-vnni", "x86_64", (*_AVX2, "avxvnni"), 8, 6, 2, "llvm.x86.avx512.vpdpwssd.256"),
+        Target("avx2-amd", "x86_64", (*_AVX2, "sse4a"), 8, 3, 2, "llvm.x86.avx2.pmadd.wd", crossed=True),
         Target("avx2", "x86_64", _AVX2, 8, 6, 2, "llvm.x86.avx2.pmadd.wd"),
         Target("sse2", "x86_64", (), 4, 6, 2, "llvm.x86.sse2.pmadd.wd"),
         Target("neon", "aarch64", (), 4, 5, 4),

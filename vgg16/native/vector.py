@@ -1,6 +1,6 @@
 """A thin layer over llvmlite's IR builder, so that kernels read as ordinary Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -83,6 +83,15 @@ class Value:
     def sqrt(self) -> "Value":
         return self.code.call("llvm.sqrt", self.raw.type, self)
 
+    def pinned(self) -> "Value":
+        """The same vector, computed at this point. Left free, LLVM reorders work until registers spill."""
+        if not (register := {"x86_64": "v", "aarch64": "w"}.get(self.code.target.family)):
+            return self
+        signature, constraints = ir.FunctionType(self.raw.type, [self.raw.type]), f"={register},0,~{{memory}}"
+        return Value(
+            self.code, self.code.builder.asm(signature, "", constraints, [self.raw], side_effect=True)
+        )
+
     def _cast(self, operation: str, element: Any) -> "Value":
         return Value(self.code, getattr(self.code.builder, operation)(self.raw, _type(element, self.lanes)))
 
@@ -163,10 +172,10 @@ class Variable:
 class Function:
     """A function being written. Its arguments are `pointers` (by element type), then `integers` of them."""
 
-    def __init__(self, target: Target, name: str, pointers: Sequence[Any], integers: int) -> None:
+    def __init__(self, target: Target, pointers: Sequence[Any], integers: int) -> None:
         self.target, self.module = target, ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [_POINTER] * len(pointers) + [INDEX] * integers)
-        function = ir.Function(self.module, signature, name)
+        function = ir.Function(self.module, signature, "kernel")
         function.attributes.add("nounwind")
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.pointers = [Pointer(self, raw, kind) for raw, kind in zip(function.args, pointers, strict=False)]
@@ -204,6 +213,19 @@ class Function:
         counter.value += step
         self.builder.branch(test)
         self.builder.position_at_end(after)
+
+
+def fold_lanes(vectors: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """Lane i of the result combines all the lanes of vector i."""
+    lanes = vectors[0].lanes
+    while len(vectors) > 1:
+        half = len(vectors) // 2
+        # Swapping runs of `half` lanes needs only blends and in-lane or whole-lane moves.
+        keep = [lane + lanes * (lane // half % 2) for lane in range(lanes)]
+        swap = [lane - half + lanes if lane // half % 2 else lane + half for lane in range(lanes)]
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [combine(a.shuffle(b, keep), a.shuffle(b, swap)) for a, b in pairs]
+    return vectors[0]
 
 
 def _type(element: Any, lanes: int) -> Any:

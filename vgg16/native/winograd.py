@@ -1,25 +1,13 @@
-"""The 3×3 convolution kernel: Winograd's F(4×4, 3×3) with the products in int16."""
+"""The 3×3 convolution kernel: Winograd tiles with the products in int16."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
-from vgg16.native.layout import (
-    CHUNK,
-    GROUP,
-    POINTS,
-    POSITIONS,
-    SCALES,
-    SPAN,
-    TILE,
-    TILE_NORM,
-    Conv,
-    pixel_stride,
-)
-from vgg16.native.vector import F32, I16, I32, Function, Pointer, Value, Variable
+from vgg16.native import products, transforms
+from vgg16.native.layout import CHUNK, GROUP, POINTS, TILE_NORM, TILE_PEAK, Conv, pixel_stride
+from vgg16.native.vector import F32, I16, I32, Function, Pointer, Value, Variable, fold_lanes
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its low bits
-_LINE = 32  # int16 values in a cache line
+_LINE_FLOATS, _LINE_SHORTS = 16, 32  # in a cache line
 
 
 def convolution(conv: Conv) -> str:
@@ -30,19 +18,25 @@ class _Convolution:
     """Computes tiles [first_tile, end_tile) for outputs [first_output, end_output).
 
     Layouts, slowest axis first:
-      weights    group, position, panel, input step, output, depth
-      quantised  position, register block of tiles, chunk, tile, channel
-      products   panel, tile, position, output
+      transformed  vector of channels, position, lane (one tile)
+      quantised    position, register block of tiles, chunk, tile, channel
+      weights      group, position, panel, input step, output, depth
+      products     panel, position, tile, output (one group)
     """
 
     def __init__(self, conv: Conv) -> None:
-        self.conv, self.target = conv, conv.target
-        self.code = Function(conv.target, "kernel", [F32, F32, I16, F32, F32, F32, I16, F32, I32], 10)
-        self.source, self.result, self.weights, self.weight_scales, self.bias = self.code.pointers[:5]
-        self.transformed, self.quantised, self.scales, self.products = self.code.pointers[5:]
-        self.tile_rows, self.tile_columns = self.code.integers[:2]
-        self.source_image, self.source_row, self.result_image, self.result_row = self.code.integers[2:6]
-        self.first_tile, self.end_tile, self.first_output, self.end_output = self.code.integers[6:]
+        self.conv, self.target, self.positions = conv, conv.target, conv.positions
+        self.code = Function(conv.target, [F32, F32, I16, F32, F32, I32, F32, I16, F32, I32, I32, I32], 10)
+        pointers, integers = self.code.pointers, self.code.integers
+        self.source, self.result, self.weights, self.weight_scales, self.bias, self.weight_offsets = pointers[
+            :6
+        ]
+        self.transformed, self.quantised, self.scales, self.offsets, self.lane_offsets, self.products = (
+            pointers[6:]
+        )
+        self.tile_rows, self.tile_columns = integers[:2]
+        self.source_image, self.source_row, self.result_image, self.result_row = integers[2:6]
+        self.first_tile, self.end_tile, self.first_output, self.end_output = integers[6:]
 
     def write(self) -> str:
         code, tiles = self.code, self.target.tiles
@@ -54,6 +48,7 @@ class _Convolution:
             count = (self.end_tile - start).at_most(block)
             with code.loop(0, count) as tile:
                 self.transform_input(start + tile)
+                self.measure(tile)
                 self.quantise(tile)
             with code.loop(self.first_output, self.end_output, GROUP) as group:
                 self.multiply(group, count)
@@ -69,95 +64,116 @@ class _Convolution:
         )
 
     def transform_input(self, number: Value) -> None:
-        lanes, stride = self.target.lanes, pixel_stride(self.conv.inputs)
-        corner = self.source + self.corner(number, self.source_image, self.source_row, stride, TILE)
-        rows = [corner + self.source_row * row for row in range(SPAN)]
-        with self.code.loop(0, self.conv.inputs, lanes) as channel:
-            into = self.transformed + channel * POSITIONS
-            _both_ways(
-                _input_transform,
+        conv, lanes, stride = self.conv, self.target.lanes, pixel_stride(self.conv.inputs)
+        corner = self.source + self.corner(number, self.source_image, self.source_row, stride, conv.tile)
+        rows = [corner + self.source_row * row for row in range(conv.tile + 2)]
+        with self.code.loop(0, conv.inputs, lanes) as channel:
+            for row in rows:  # this pass's share of the next tile
+                for offset in range(0, conv.tile * lanes, _LINE_FLOATS):
+                    (row + channel * conv.tile + (len(rows) * stride + offset)).prefetch()
+            into = self.transformed + channel * self.positions
+            transforms.both_ways(
+                transforms.of_input,
+                POINTS[conv.tile],
                 lambda row, column: (rows[row] + channel + column * stride).vector(),
-                lambda row, values: _store_all(into + row * SPAN * lanes, values),
+                lambda row, values: _store_all(into + row * len(values) * lanes, values),
+            )
+
+    def measure(self, tile: Value) -> None:
+        """The finest step at which each position's channel vector is safe to quantise."""
+        code, lanes = self.code, self.target.lanes
+        # Bounding the largest lane's norm bounds both the whole norm and the peak.
+        limit = min(TILE_PEAK, TILE_NORM / lanes**0.5)
+        for first in range(0, self.positions, lanes):
+            squares = [Variable(code.zeros(F32)) for _ in range(lanes)]
+            with code.loop(0, self.conv.inputs, lanes) as channel:
+                for position, total in zip(range(first, self.positions), squares, strict=False):
+                    value = (self.transformed + channel * self.positions + position * lanes).vector()
+                    total.value = value.times_plus(value, total.value)
+            largest = fold_lanes([total.value for total in squares], Value.at_least)
+            (self.scales + tile * self.conv.padded_positions + first).store(
+                (largest + 1e-30).sqrt() * (1 / limit)
             )
 
     def quantise(self, tile: Value) -> None:
-        """Scale each position's channel vector to TILE_NORM, and keep the factor that undoes it."""
-        code, lanes, tiles, inputs = self.code, self.target.lanes, self.target.tiles, self.conv.inputs
-        scales = self.scales + tile * SCALES
-        for first in range(0, POSITIONS, lanes):
-            squares = [Variable(code.zeros(F32)) for _ in range(min(lanes, POSITIONS - first))]
-            with code.loop(0, inputs, lanes) as channel:
-                for offset, total in enumerate(squares):
-                    value = (self.transformed + channel * POSITIONS + (first + offset) * lanes).vector()
-                    total.value = value.times_plus(value, total.value)
-            sums = _lane_sums([total.value for total in squares] + [code.zeros(F32)] * (lanes - len(squares)))
-            (scales + first).store((sums + 1e-30).sqrt() * (1 / TILE_NORM))
-        into = self.quantised + tile // tiles * (tiles * inputs) + tile % tiles * CHUNK
-        with code.loop(0, POSITIONS) as position:
-            step = (scales + position).load()
-            factor = (step.like(1) / step).splat(lanes)
-            for channel in range(0, inputs, 2 * lanes):
-                low, high = (
-                    (self.transformed + position * lanes + (channel + half) * POSITIONS)
-                    .vector()
-                    .times_plus(factor, _ROUNDER)
-                    .bits_as(I32)
-                    for half in (0, lanes)
-                )
-                # Interleaves two vectors' channels; the packer orders the weights to match.
-                offset = channel // CHUNK * (tiles * CHUNK) + channel % CHUNK
-                (into + position * (self.conv.block * inputs) + offset).store(low & 0xFFFF | high << 16)
+        code, conv, lanes, tiles = self.code, self.conv, self.target.lanes, self.target.tiles
+        into = self.quantised + tile // tiles * (tiles * conv.inputs) + tile % tiles * CHUNK
+        with code.loop(0, self.positions) as position:
+            step = (self.scales + tile * conv.padded_positions + position).load()
+            factor, offset = (step.like(1) / step).splat(lanes), code.zeros(I32)
+            for chunk in range(0, conv.inputs, CHUNK):
+                places = [
+                    self.transformed + position * lanes + (chunk + c) * self.positions
+                    for c in range(0, CHUNK, lanes)
+                ]
+                rounded = [place.vector().times_plus(factor, _ROUNDER).bits_as(I32) for place in places]
+                # Interleaves each two vectors' channels; the packer orders the weights to match.
+                pairs = zip(rounded[::2], rounded[1::2], strict=True)
+                shorts = [(low & 0xFFFF | high << 16).bits_as(I16) for low, high in pairs]
+                _store_all(into + position * (conv.block * conv.inputs) + chunk * tiles, shorts)
+                if self.target.crossed:
+                    offset = products.multiply_add(offset, *shorts)
+            if self.target.crossed:
+                (self.lane_offsets + position * lanes).store(offset)
+        if self.target.crossed:
+            for first in range(0, self.positions, lanes):
+                parts = [
+                    (self.lane_offsets + (first + position) * lanes).vector() for position in range(lanes)
+                ]
+                (self.offsets + tile * conv.padded_positions + first).store(fold_lanes(parts, Value.__add__))
 
     def multiply(self, group: Value, count: Value) -> None:
-        code, conv, panel = self.code, self.conv, self.target.panel
-        with code.loop(0, POSITIONS) as position, code.loop(0, GROUP, panel) as output:
-            weights = self.weights + (group * POSITIONS + position * GROUP + output) * conv.inputs
+        code, conv, target, panel = self.code, self.conv, self.target, self.target.panel
+        add_chunk = products.add_crossed_chunk if target.crossed else products.add_chunk
+        with code.loop(0, self.positions) as position, code.loop(0, GROUP, panel) as output:
+            place = group * self.positions + position * GROUP + output
+            weights = self.weights + place * conv.inputs
             ahead = Variable(code.index(panel * conv.inputs))
-            with code.loop(0, count, self.target.tiles) as tile:
+            with code.loop(0, count, target.tiles) as tile:
                 values = self.quantised + (position * conv.block + tile) * conv.inputs
-                sums = self.multiply_block(values, weights, ahead)
-                into = self.products + (output * conv.block + tile * panel) * POSITIONS + position * panel
-                for row, vectors in enumerate(sums):
-                    _store_all(into + row * POSITIONS * panel, vectors)
+                sums = [self.start_sums(place, tile + row, position) for row in range(target.tiles)]
+                with code.loop(0, conv.inputs, CHUNK) as chunk:
+                    for _ in range(
+                        -(-panel * target.tiles // conv.block)
+                    ):  # this pass's share of the next panel
+                        (weights + ahead.value).prefetch()
+                        ahead.value += _LINE_SHORTS
+                    add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
+                into = self.product_at(output, tile) + position * (conv.product_rows * panel)
+                _store_all(into, [total.value for totals in sums for total in totals])
 
-    def multiply_block(self, values: Pointer, weights: Pointer, ahead: Variable) -> list[list[Value]]:
-        """One register block's dot products, fetching a share of the next weight panel meanwhile."""
-        code, target = self.code, self.target
-        sums = [[Variable(code.zeros(I32)) for _ in range(target.vectors)] for _ in range(target.tiles)]
-        with code.loop(0, self.conv.inputs, CHUNK) as chunk:
-            for _ in range(target.panel // 8):
-                (weights + ahead.value).prefetch()
-                ahead.value += _LINE
-            with code.loop(0, CHUNK, 2) as step:
-                for part in range(0, 2, target.depth):
-                    panel = weights + (chunk + step + part) * target.panel
-                    size = target.lanes * target.depth
-                    vectors = [(panel + number * size).load(size) for number in range(target.vectors)]
-                    for tile, row in enumerate(sums):
-                        value = values + chunk * target.tiles + step + (tile * CHUNK + part)
-                        spread = (
-                            value.of(I32).broadcast().bits_as(I16) if target.depth == 2 else value.broadcast()
-                        )
-                        for total, vector in zip(row, vectors, strict=True):
-                            total.value = _multiply_add(total.value, spread, vector)
-        return [[total.value for total in row] for row in sums]
+    def start_sums(self, place: Value, tile: Value, position: Value) -> list[Variable]:
+        lanes = range(0, self.target.panel, self.target.lanes)
+        if not self.target.crossed:
+            return [Variable(self.code.zeros(I32)) for _ in lanes]
+        offset = (self.offsets + tile * self.conv.padded_positions + position).broadcast()
+        return [Variable((self.weight_offsets + place + lane).vector() - offset) for lane in lanes]
+
+    def product_at(self, output: Value, tile: Value) -> Pointer:
+        """At position 0."""
+        panel = self.target.panel
+        return (
+            self.products
+            + (output // panel * (self.positions * self.conv.product_rows) + tile) * panel
+            + output % panel
+        )
 
     def transform_output(self, number: Value, tile: Value, group: Value) -> None:
-        conv, lanes, panel = self.conv, self.target.lanes, self.target.panel
-        stride, side = pixel_stride(conv.outputs), TILE // 2 if conv.pool else TILE
+        conv, lanes = self.conv, self.target.lanes
+        stride, side = pixel_stride(conv.outputs), conv.tile // 2 if conv.pool else conv.tile
         corner = self.result + self.corner(number, self.result_image, self.result_row, stride, side) + group
         with self.code.loop(0, GROUP, lanes) as output:
-            products = (
-                self.products + (output // panel * conv.block + tile) * (POSITIONS * panel) + output % panel
+            sums, weight_scales = (
+                self.product_at(output, tile),
+                self.weight_scales + (group + output) * self.positions,
             )
-            weight_scales = self.weight_scales + (group + output) * POSITIONS
             rows: list[list[Value]] = []
 
             def load(row: int, column: int) -> Value:
-                position = row * SPAN + column
-                scale = (self.scales + tile * SCALES + position).broadcast()
-                product = (products + position * panel).vector().to_float()
-                return product * (weight_scales + position * lanes).vector() * scale
+                position = row * (conv.tile + 2) + column
+                scale = (self.scales + tile * conv.padded_positions + position).broadcast()
+                total = (sums + position * conv.product_rows * self.target.panel).vector().to_float()
+                return total * ((weight_scales + position * lanes).vector() * scale)
 
             def store(row: int, values: list[Value]) -> None:
                 rows.append(values)
@@ -171,81 +187,10 @@ class _Convolution:
                 into = corner + output + self.result_row * (row // 2 if conv.pool else row)
                 bias = (self.bias + group + output).vector()
                 for column, value in enumerate(values):
+                    (into + (side + column) * stride).prefetch()  # the next tile's
                     (into + column * stride).store((value + bias).at_least(0) if conv.relu else value + bias)
 
-            _both_ways(_output_transform, load, store)
-
-
-def _multiply_add(total: Value, left: Value, right: Value) -> Value:
-    """The one step that differs between targets."""
-    code = total.code
-    intrinsic = code.target.multiply
-    if not intrinsic:
-        return total + left.widen() * right.widen()
-    if "vpdpwssd" in intrinsic:
-        return code.call(intrinsic, total.raw.type, total, left, right)
-    return total + code.call(intrinsic, total.raw.type, left, right)
-
-
-def _both_ways(
-    transform: Callable[[list[Value]], list[Value]],
-    load: Callable[[int, int], Value],
-    store: Callable[[int, list[Value]], None],
-) -> None:
-    columns = [transform([load(row, column) for row in range(SPAN)]) for column in range(SPAN)]
-    for row, values in enumerate(zip(*columns, strict=True)):
-        store(row, transform(list(values)))
-
-
-def _input_transform(values: list[Value]) -> list[Value]:
-    """For each point, the coefficients of the polynomial that vanishes at all the others.
-
-    The order is 0, then +p and -p for each p, then infinity. A pair shares its even and odd parts.
-    """
-    squares = [point**2 for point in POINTS]
-    results = [_weighted(np.poly(squares)[::-1], values[0::2])]
-    for point in POINTS:
-        others = np.poly([square for square in squares if square != point**2])[::-1]
-        even, odd = _weighted(others, values[2::2]), _weighted(others, values[1:-1:2])
-        results += [odd.times_plus(point, even), odd.times_plus(-point, even)]
-    return [*results, _weighted(np.poly(squares)[::-1], values[1::2])]
-
-
-def _output_transform(values: list[Value]) -> list[Value]:
-    """Output i is the sum of each value times its point to the power i."""
-    pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
-    by_parity = [plus + minus for plus, minus in pairs], [plus - minus for plus, minus in pairs]
-    ends = {0: [values[0]], TILE - 1: [values[-1]]}
-    return [
-        _weighted(
-            [point**power for point in POINTS] + [1] * (power in ends),
-            by_parity[power % 2] + ends.get(power, []),
-        )
-        for power in range(TILE)
-    ]
-
-
-def _weighted(factors: Sequence[float] | np.ndarray, values: Sequence[Value]) -> Value:
-    """The sum of factor × value, begun from the last, whose factor is often 1."""
-    total = values[-1] * factors[-1]
-    for factor, value in zip(factors[:-1], values[:-1], strict=True):
-        total = total + value if factor == 1 else value.times_plus(factor, total)
-    return total
-
-
-def _lane_sums(vectors: list[Value]) -> Value:
-    """Lane i of the result is the sum of vector i."""
-    lanes = vectors[0].lanes
-    while len(vectors) > 1:
-        half = len(vectors) // 2
-        # Swapping runs of `half` lanes needs only blends and in-lane or whole-lane moves.
-        keep = [lane + lanes * (lane // half % 2) for lane in range(lanes)]
-        swap = [lane - half + lanes if lane // half % 2 else lane + half for lane in range(lanes)]
-        vectors = [
-            a.shuffle(b, keep) + a.shuffle(b, swap)
-            for a, b in zip(vectors[:half], vectors[half:], strict=True)
-        ]
-    return vectors[0]
+            transforms.both_ways(transforms.of_output, POINTS[conv.tile], load, store)
 
 
 def _store_all(into: Pointer, vectors: Sequence[Value]) -> None:
