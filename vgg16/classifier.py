@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,13 @@ class Classifier:
         for name, value in ("top_k", top_k), ("threads", threads), ("batch_size", batch_size):
             require_positive(name, value)
         self.weights = as_weights(weights)
+        self._options: dict[str, Any] = {
+            "engine": engine,
+            "crop": crop,
+            "protocol": protocol,
+            "scales": scales,
+        }
+        self._options |= {"top_k": top_k, "threads": threads, "batch_size": batch_size}
         self.top_k = min(top_k, len(self.weights.labels))
         size = self.weights.architecture.size
         scales = choose_scales(protocol, scales, size, self.weights.crop)
@@ -54,6 +62,10 @@ class Classifier:
         self.engine = "native" if engine == "auto" else engine
         runner = _make_engine(self.engine, self.weights, threads)
         self.pipeline = Pipeline(runner, threads or usable_cores(), batch_size or runner.batch_size)
+
+    def __reduce__(self) -> tuple:
+        """Compiled code can't be pickled, so a worker process makes its own from the same settings."""
+        return partial(Classifier, **self._options), (self.weights,)
 
     def classify(self, image: Source) -> Result:
         """Raises ImageError for an image that can't be used."""

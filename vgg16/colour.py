@@ -13,6 +13,16 @@ _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 
 
+def match_colour_key(image: Image.Image) -> None:
+    """Pillow takes a PNG's samples to 8 bits but not its transparent colour. Call before loading."""
+    if image.format == "PNG" and (key := image.info.get("transparency")) is not None:
+        stored = image.tile[0].args  # type: ignore[attr-defined]
+        if stored == "RGB;16B":
+            image.info["transparency"] = tuple(value >> 8 for value in key)
+        elif stored in ("L;2", "L;4"):
+            image.info["transparency"] = key * (85 if stored == "L;2" else 17)
+
+
 def to_8_bit(image: Image.Image) -> Image.Image:
     """The same picture in a mode that Pillow resamples rightly: L, LA, RGB, RGBA or CMYK."""
     if image.mode == "F" or image.mode.startswith("I"):
@@ -41,17 +51,20 @@ def scale_to_8_bit(samples: np.ndarray, white: float | None = None) -> np.ndarra
     if white is None and samples.dtype.kind == "u" and samples.itemsize <= 2:
         white = np.iinfo(samples.dtype).max
     if white is None:
-        low, high = float(samples.min()), float(samples.max())
-        whites = (1, 255, 65535) if samples.dtype.kind == "f" else (255, 65535)
-        # Filters and grading push floats a little past black and white.
-        slack = 0.5 if samples.dtype.kind == "f" else 0
-        white = next(
-            (value for value in whites if -slack * value <= low <= high <= (1 + slack) * value), None
-        )
-        if white is None:
-            raise ImageError(f"samples run from {low:g} to {high:g}; save them as 0-1, 0-255 or 0-65535")
+        white = _white_for(float(samples.min()), float(samples.max()), samples.dtype.kind == "f")
     scaled = np.multiply(samples, 255 / white, dtype=np.float32)
     return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+
+
+def _white_for(low: float, high: float, floats: bool) -> int:
+    # Filters push floats a little past black and white. A peak from 1.5 to 32 is HDR light or a dark 0-255.
+    ranges = (
+        ((1, 0, 1.5), (255, 32, 384), (65535, 384, 65536)) if floats else ((255, 0, 255), (65535, 0, 65535))
+    )
+    for white, least, most in ranges:
+        if least <= high <= most and low >= -0.25 * high * floats:
+            return white
+    raise ImageError(f"samples run from {low:g} to {high:g}; save them as 0-1, 0-255 or 0-65535")
 
 
 def _from_deep_gray(image: Image.Image) -> Image.Image:

@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from vgg16.colour import scale_to_8_bit, to_8_bit, to_srgb
+from vgg16.colour import match_colour_key, scale_to_8_bit, to_8_bit, to_srgb
 from vgg16.errors import ImageError
 
 
@@ -31,6 +31,8 @@ Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 260_000_000
 MAX_STREAM_BYTES = 1 << 30
+# Quick, coarse shrinking stops at this multiple of the final size. 12 megapixels still decode at a quarter.
+_OVERSAMPLING = 2.8
 
 # The only decoders that ever see a file: its first bytes, the module and the class.
 _DECODERS = (
@@ -159,7 +161,7 @@ def _open(stream: IO[bytes]) -> Image.Image:
         if "unknown pixel mode" not in str(error):
             raise
         return _from_deep_tiff(stream)
-    _check_size(*image.size)
+    match_colour_key(image)
     return image
 
 
@@ -208,9 +210,9 @@ def _check_size(width: int, height: int) -> None:
 def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
     _check_size(*image.size)
     size = image.size
-    drafted = None
-    if ours and short_side and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
-        drafted = image.draft(None, (2 * short_side, 2 * short_side))
+    drafted, least = None, round(_OVERSAMPLING * (short_side or 0))
+    if ours and least and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
+        drafted = image.draft(None, (least, least))
     with _memory.reserve(image.width * image.height):
         image.load()
         if not drafted:
@@ -218,8 +220,7 @@ def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
         width, height = drafted[1][2:] if drafted else size
         orientation = _orientation(image)
         pixels = to_8_bit(image)
-        # Averaging whole pixels first is quick, and invisible at three times the final size or more.
-        if short_side and (factor := min(pixels.size) // (3 * short_side)) > 1:
+        if least and (factor := min(pixels.size) // least) > 1:
             pixels, width, height = pixels.reduce(factor), width / factor, height / factor
         pixels = to_srgb(pixels, None if image.mode == "LAB" else image.info.get("icc_profile"))
         if not ours and pixels is image:

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 import warnings
@@ -36,6 +37,8 @@ def classify_main() -> NoReturn:
 def _run(program: str, verb: str, words: list[str]) -> NoReturn:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    logging.lastResort = None  # libraries' log lines are not results
     if verb != "train":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against the engine's
     try:

@@ -6,12 +6,10 @@ import shutil
 import stat
 from pathlib import Path
 
-import numpy as np
-
 from vgg16 import cache
 from vgg16.errors import WeightsError
 from vgg16.weights.download import default_weights_file
-from vgg16.weights.model import Weights
+from vgg16.weights.model import Weights, cached_weights, store
 
 __all__ = ["Weights", "WeightsSource", "as_weights", "chosen_file", "load_weights"]
 
@@ -36,15 +34,8 @@ def load_weights(path: str | os.PathLike[str] | None = None, *, progress: bool =
     except OSError as error:
         raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
     folder = cache.root() / "weights" / cache.key(stamp)
-    stored = cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _convert(file, stamp, into))
-    description = json.loads((stored / "description.json").read_bytes())
-    arrays = {
-        name: (cache.mapped(stored, f"{name}.kernel"), cache.mapped(stored, f"{name}.bias"))
-        for name in description["pairs"]
-    }
-    weights = Weights.from_description(arrays, description)
-    object.__setattr__(weights, "folder", folder)
-    return weights
+    cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _convert(file, stamp, into))
+    return cached_weights(folder)
 
 
 def as_weights(source: WeightsSource) -> Weights:
@@ -64,12 +55,7 @@ def _convert(file: Path, stamp: list[str | int], into: Path) -> None:
 
     (into.parent / "source.json").write_text(json.dumps(stamp))
     _prune(into.parent.parent)
-    weights = read_weights(file)
-    for name, pair in weights.arrays.items():
-        for part, array in zip(("kernel", "bias"), pair, strict=True):
-            np.save(into / f"{name}.{part}.npy", array)
-    (into / "fingerprint").write_text(weights.fingerprint)
-    (into / "description.json").write_text(json.dumps({**weights.describe(), "pairs": list(weights.arrays)}))
+    store(read_weights(file), into)
 
 
 def _prune(entries: Path) -> None:

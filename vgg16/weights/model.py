@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vgg16 import cache
 from vgg16.architecture import Architecture
 from vgg16.errors import WeightsError, require_choice
 from vgg16.labels import Label
@@ -33,7 +34,7 @@ class Weights(Mapping[str, Pair]):
     mean: tuple[float, ...]
     crop: str
     labels: tuple[Label, ...]
-    # Set by load_weights alone, so that dataclasses.replace() gives weights with no claim on the cache.
+    # Set by cached_weights alone, so that dataclasses.replace() gives weights with no claim on the cache.
     folder: Path | None = field(default=None, init=False)
 
     def __getitem__(self, name: str) -> Pair:
@@ -47,6 +48,17 @@ class Weights(Mapping[str, Pair]):
 
     def __repr__(self) -> str:
         return f"Weights({self.architecture}, crop={self.crop!r})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A worker process maps the same cache entry, instead of getting a copy of every array."""
+        return (cached_weights, (self.folder,)) if self.folder else super().__reduce_ex__(protocol)
+
+    def named_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            f"{name}.{part}": np.ascontiguousarray(array)
+            for name, pair in self.arrays.items()
+            for part, array in zip(("kernel", "bias"), pair, strict=True)
+        }
 
     def describe(self) -> dict[str, Any]:
         """Everything but the arrays, as JSON values."""
@@ -102,3 +114,23 @@ class Weights(Mapping[str, Pair]):
                     raise WeightsError(f"{name}'s {part} holds NaN or infinite values")
         if extra := sorted(set(self.arrays) - set(shapes)):
             raise WeightsError(f"it has a layer {extra[0]!r}, which {self.architecture.name} lacks")
+
+
+def store(weights: Weights, into: Path) -> None:
+    """Fill the `arrays` folder of a cache entry."""
+    for name, array in weights.named_arrays().items():
+        np.save(into / f"{name}.npy", array)
+    (into / "fingerprint").write_text(weights.fingerprint)
+    (into / "description.json").write_text(json.dumps({**weights.describe(), "pairs": list(weights.arrays)}))
+
+
+def cached_weights(folder: Path) -> Weights:
+    stored = folder / "arrays"
+    description = json.loads((stored / "description.json").read_bytes())
+    arrays = {
+        name: (cache.mapped(stored, f"{name}.kernel"), cache.mapped(stored, f"{name}.bias"))
+        for name in description["pairs"]
+    }
+    weights = Weights.from_description(arrays, description)
+    object.__setattr__(weights, "folder", folder)
+    return weights

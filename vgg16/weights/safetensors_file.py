@@ -27,12 +27,8 @@ _TORCH_DENSE = {
 
 
 def write(weights: Weights, file: Path) -> None:
-    tensors = {
-        f"{name}.{part}": np.ascontiguousarray(array)
-        for name, pair in weights.arrays.items()
-        for part, array in zip(("kernel", "bias"), pair, strict=True)
-    }
-    save_file(tensors, file, {_METADATA_KEY: json.dumps({"version": FORMAT_VERSION, **weights.describe()})})
+    description = json.dumps({"version": FORMAT_VERSION, **weights.describe()})
+    save_file(weights.named_arrays(), file, {_METADATA_KEY: description})
 
 
 def read(file: Path) -> Weights:

@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import random_weights
+from hypothesis import settings
+
+from vgg16 import Architecture, Classifier, load_weights
+from vgg16.weights import safetensors_file
+from vgg16.weights.download import default_weights_file
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+USERS_CACHE = os.environ.get("VGG16_CACHE", "")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VGG16_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("VGG16_WEIGHTS", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def default_file():
+    """Downloaded once, into the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VGG16_CACHE", USERS_CACHE)
+        return default_weights_file()
+
+
+@pytest.fixture(scope="session")
+def real(default_file):
+    return Classifier(default_file)
+
+
+@pytest.fixture(scope="session")
+def tiny_file(tmp_path_factory):
+    """A narrow VGG-16 with seeded random weights, ten classes and 64-pixel input."""
+    file = tmp_path_factory.mktemp("tiny") / "tiny.safetensors"
+    safetensors_file.write(random_weights(Architecture(classes=10, size=64, width=1 / 8)), file)
+    return file
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_file):
+    return Classifier(load_weights(tiny_file))
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch, tiny_file):
+    """An empty current folder, in which commands use the tiny weights."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VGG16_WEIGHTS", str(tiny_file))
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("VGG16_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no reference data; set VGG16_TEST_DATA")
+    return folder

@@ -1,0 +1,268 @@
+import csv
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import CAT, VGG16, photo_folder, random_weights, rows, run
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vgg16.cli import VERBS
+from vgg16.errors import UsageError
+from vgg16.folders import find_images, read_path_list
+from vgg16.result_file import result_file
+from vgg16.results import Prediction, Result
+from vgg16.weights import safetensors_file
+from vgg16.writers import FORMATS
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+def test_text_and_trace_and_nothing_else(engine):
+    done = run("classify", CAT, "--trace", "--engine", engine)
+    assert (done.returncode, done.err) == (0, "")
+    assert re.search(r"^input +\[1, 64, 64, 3\] +[\d.]+ ms\nconv1_1 +\[1, 64, 64, 8\]", done.out)
+    assert re.search(r"fc8 +\[1, 10\].*\n.*cat.jpg\n(  \d +\d+\.\d\d%  thing \d +\(\d\)\n){5}$", done.out)
+
+
+def test_a_plain_run_imports_nothing_heavy():
+    done = run("classify", CAT, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in done.err.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {
+        "tensorflow",
+        "keras",
+        "matplotlib",
+        "skimage",
+        "sklearn",
+        "huggingface_hub",
+        "scipy",
+    }
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_help_has_an_example(verb):
+    assert re.search(rf"examples?:\n  vgg16.{verb}", run(verb, "--help").out)
+
+
+def test_a_messy_folder(workdir):
+    names = ["a b [1].JPG", "no-extension", "sub/猫.jpg", os.fsdecode(b"z\xff.jpg")]
+    os.makedirs("train/sub")
+    os.mkdir("train/.hidden")
+    for name in [*names, "._a.jpg", ".hidden/a.jpg"]:
+        shutil.copy(CAT, f"train/{name}")
+    Path("train/notes.txt").write_text("not a photo")
+    Path("train/broken.jpg").write_bytes(CAT.read_bytes()[:3000])
+    os.symlink("..", "train/sub/loop")
+    os.symlink("nowhere", "train/gone.jpg")
+    os.mkfifo("train/pipe")
+    os.mkfifo("train/pipe.jpg")
+    done = run("classify", "train", "--format", "jsonl", "-k", "99")
+    errors = {
+        "broken.jpg": "file is cut short",
+        "gone.jpg": "no such file or directory",
+        "pipe.jpg": "not a regular file",
+    }
+    assert [(row["path"], row["error"]) for row in rows(done.out)] == [
+        (f"train/{name}", errors.get(name)) for name in sorted([*names, *errors])
+    ]
+    assert {len(row["predictions"]) for row in rows(done.out)} == {0, 10}
+    assert (done.returncode, done.err) == (
+        1,
+        "Classified 4 of 7 images; 3 failed; 5 other files passed over\n",
+    )
+
+
+def test_an_unreadable_folder_gets_a_row(tiny, workdir, monkeypatch):
+    photo_folder(workdir / "top" / "open", 1)
+    photo_folder(workdir / "top" / "locked", 1)
+    scandir = os.scandir
+
+    def refuse(path):  # permissions don't bind root, who runs CI
+        if "locked" in path:
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        results = list(tiny.classify_many(find_images("top").paths))
+    assert [(result.path, result.error) for result in results] == [
+        ("top/locked", "permission denied"),
+        ("top/open/000.png", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["."], "no images found in ."),
+        ([], "name a photo"),
+        ([CAT, "--weights", "nothing.npy"], "nothing.npy: No such file"),
+        ([CAT, "--resume"], "-o FILE"),
+        ([CAT, "-o", "no/such.csv"], "no folder"),
+        ([CAT, "-o", "/dev/full"], "no space left"),
+        (["--files-from", "list.txt"], "list.txt"),
+    ],
+)
+def test_a_run_that_cannot_go_on_says_why_in_one_line(words, message):
+    done = run("classify", *words)
+    assert (done.returncode, done.out, done.err.count("\n")) == (2, "", 1)
+    assert message in done.err
+
+
+def test_a_local_npy_is_picked_up_and_named(monkeypatch):
+    monkeypatch.delenv("VGG16_WEIGHTS")
+    Path("vgg16.npy").write_text("<html>")
+    done = run("classify", CAT)
+    assert done.returncode == 2 and "Using the weights in vgg16.npy" in done.err and "HTML page" in done.err
+
+
+def test_standard_input(workdir):
+    shutil.copy(CAT, "猫 1.jpg")
+    [piped] = rows(run("classify", "-", "--format", "jsonl", input=CAT.read_bytes()).out)
+    listed = rows(
+        run(
+            "classify",
+            "--files-from",
+            "-",
+            "--format",
+            "jsonl",
+            input='\ufeff猫 1.jpg\r\n\r\n"猫 1.jpg" \r\n'.encode(),
+        ).out
+    )
+    assert piped["path"] == "-"
+    assert listed == [piped | {"path": "猫 1.jpg"}] * 2
+    with pytest.raises(UsageError, match="UTF-8"):
+        read_path_list("a.jpg".encode("utf-16"))
+
+
+@pytest.mark.parametrize("typed", ["my cat.jpg", "'my cat.jpg' ", "my\\ cat.jpg"])
+def test_the_prompt(typed):
+    shutil.copy(CAT, "my cat.jpg")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed.encode() + b"\n")
+    done = run("classify", stdin=terminal, input=None)
+    assert done.err.startswith("Path of") and done.out.startswith("my cat.jpg\n  1 ")
+
+
+def test_names_stay_text():
+    names = ["=SUM(1).jpg", "a\nb.jpg", "\x1b[31m.jpg", '猫,"x".jpg']
+    for name in names:
+        shutil.copy(CAT, name)
+    run("classify", *names, "-o", "out.csv")
+    assert (
+        Path("out.csv")
+        .read_bytes()
+        .startswith(b"\xef\xbb\xbfpath,error,index_1,id_1,label_1,probability_1,index_2")
+    )
+    with open("out.csv", encoding="utf-8-sig", newline="") as file:
+        assert [row["path"] for row in csv.DictReader(file)] == [
+            "./=SUM(1).jpg",
+            "a\\nb.jpg",
+            "\\x1b[31m.jpg",
+            '猫,"x".jpg',
+        ]
+    text = run("classify", *names).out
+    assert "\x1b" not in text and text.count("\n") == 24
+    assert [row["path"] for row in rows(run("classify", *names, "--format", "jsonl").out)] == names
+
+
+def test_nothing_is_overwritten_unasked_and_never_an_input():
+    shutil.copy(CAT, "cat.jpg")
+    os.link("cat.jpg", "alias.csv")
+    Path("out.csv").write_text("precious")
+    assert "already exists" in run("classify", "cat.jpg", "-o", "out.csv").err
+    assert "is missing" in run("classify", "cat.jpg", "-o", "out.csv", "--resume").err
+    assert run("classify", "cat.jpg", "-o", "out.csv", "--overwrite", "--weights", "nothing").returncode == 2
+    assert "also an input" in run("classify", "cat.jpg", "-o", "alias.csv", "--overwrite").err
+    assert (Path("out.csv").read_text(), Path("cat.jpg").read_bytes()) == ("precious", CAT.read_bytes())
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_resume_from_every_byte_gives_the_same_file(form):
+    answer = (Prediction(1, "n1", "猫", 0.75), Prediction(2, "n2", "=b", 0.25))
+    results = [
+        Result("=猫.jpg", answer),
+        Result("a\nb", error="file is empty"),
+        Result("  error: c", answer),
+        Result("=猫.jpg", answer),
+    ]
+
+    def complete():
+        with result_file("out", FORMATS[form](2), {}, resume=True) as writer:
+            left = writer.remaining([result.path for result in results])
+            for result in results[len(results) - len(left) :]:
+                writer.write(result)
+        assert writer.failed == 1
+        return Path("out").read_bytes()
+
+    whole = complete()
+    for length in range(len(whole)):
+        os.truncate("out", length)
+        assert complete() == whole
+
+
+@given(st.text(st.characters(), min_size=1))
+def test_any_name_is_one_safe_line(name):
+    for form in FORMATS["csv"](1), FORMATS["jsonl"](1):
+        [line] = form.encode(Result(name, error="x")).encode().decode().splitlines()
+        assert form.decode([line]) == (form.written_path(name), True)
+        assert line[0] not in "=+@" and "\x1b" not in line
+
+
+def start_long_run(*words):
+    photos = photo_folder(Path("photos"), 3)
+    for number in range(1500):
+        if not os.path.exists(link := f"photos/{number}.jpg"):
+            os.link(photos[number % 3], link)
+    return subprocess.Popen(
+        [*VGG16, "classify", "photos", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+
+
+def test_interrupted_killed_and_resumed():
+    for stop, status in (signal.SIGINT, 130), (signal.SIGKILL, -9):
+        size = os.path.getsize("out.jsonl") if os.path.exists("out.jsonl") else 0
+        process = start_long_run("-o", "out.jsonl", "--resume", "--threads", "1")
+        while process.poll() is None and not (
+            os.path.exists("out.jsonl") and os.path.getsize("out.jsonl") > size
+        ):
+            time.sleep(0.005)
+        process.send_signal(stop)
+        assert (process.communicate()[1], process.returncode) == (b"", status)
+    assert run("classify", "./photos/", "-o", "out.jsonl", "--resume").returncode == 0
+    assert [os.path.basename(row["path"]) for row in rows(Path("out.jsonl").read_text())] == sorted(
+        os.listdir("photos")
+    )
+
+
+def test_resume_refuses_other_weights_options_and_a_second_writer(tiny):
+    safetensors_file.write(random_weights(tiny.weights.architecture, seed=1), Path("other"))
+    run("classify", CAT, "-o", "out.csv")
+    before = Path("out.csv").read_bytes()
+    for option, value in ("--weights", "other"), ("--crop", "pad"), ("--top-k", 3), ("--format", "jsonl"):
+        done = run("classify", CAT, "-o", "out.csv", "--resume", option, value)
+        assert done.returncode == 2 and f"({option[2:]}:" in done.err
+    assert Path("out.csv").read_bytes() == before
+    with result_file("busy.csv", FORMATS["csv"](5), {}, resume=False):
+        assert "another run" in run("classify", CAT, "-o", "busy.csv", "--resume").err
+
+
+def test_head_ends_quietly():
+    process = start_long_run()
+    process.stdout.readline()
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_the_short_command_is_the_same():
+    short = subprocess.run([Path(sys.executable).with_name("vgg16-classify"), CAT], capture_output=True)
+    assert short.stdout == run("classify", CAT).stdout != b""
