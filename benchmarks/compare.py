@@ -30,9 +30,7 @@ def timed(command):
 def rival_models(folder):
     if not (folder / "model.mnn").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run(
-            [sys.executable, HERE / "rival_models.py", folder], check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([sys.executable, HERE / "rival_models.py", folder], check=True, stdout=subprocess.DEVNULL)
     return folder
 
 
@@ -62,8 +60,7 @@ def main():
         seconds, rows = statistics.median(run[0] for run in rounds), rounds[0][2]
         ratios = [run[0] / own[0] for run, own in zip(rounds, ours, strict=True)]
         same = sum(
-            a["predictions"][0]["index"] == b["predictions"][0]["index"]
-            for a, b in zip(rows, ours[0][2], strict=True)
+            a["predictions"][0]["index"] == b["predictions"][0]["index"] for a, b in zip(rows, ours[0][2], strict=True)
         )
         print(
             f"| {name} | {seconds:.2f} | {seconds / len(rows) * 1000:.1f} "

@@ -97,11 +97,7 @@ def classify(paths):
 if __name__ == "__main__":
     name, models, target = sys.argv[1:]
     load, by_process = RIVALS[name]
-    files = (
-        [os.path.join(target, file) for file in sorted(os.listdir(target))]
-        if os.path.isdir(target)
-        else [target]
-    )
+    files = [os.path.join(target, file) for file in sorted(os.listdir(target))] if os.path.isdir(target) else [target]
     by_process = by_process and len(files) > 1
     model = load(models, 1 if by_process else CORES)
     if by_process:

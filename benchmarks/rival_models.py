@@ -19,10 +19,7 @@ def write_ncnn(classifier, stem, int8):
     """The wheel has no converter. The int8 model has what ncnn2int8 writes: scales and fused requantising."""
     weights = classifier.weights
     layers = list(weights.architecture.layers.values())[1:]
-    traces = [
-        classifier.trace(photo())
-        for photo in (skimage.data.chelsea, skimage.data.coffee, skimage.data.rocket)
-    ]
+    traces = [classifier.trace(photo()) for photo in (skimage.data.chelsea, skimage.data.coffee, skimage.data.rocket)]
     scale = {same[0].name: 127 / max(t.output.max() for t in same) for same in zip(*traces, strict=True)}
     scale["input"] = 127 / (255 - min(weights.mean))
     lines = ["Input input 0 1 input"]
@@ -68,9 +65,7 @@ def write_models(folder):
     import _tools  # MNN's converter; its own command installs a logging package and reports usage
     import MNN  # noqa: F401
 
-    _tools.mnnconvert(
-        ["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", str(folder / "model.mnn")]
-    )
+    _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", str(folder / "model.mnn")])
 
 
 if __name__ == "__main__":

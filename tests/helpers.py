@@ -76,10 +76,7 @@ def softmax(scores):
 def convolve(x, kernel, bias):
     reach = len(kernel) // 2
     padded = np.pad(x.astype(np.float64), ((0, 0), (reach, reach), (reach, reach), (0, 0)))
-    return (
-        np.tensordot(sliding_window_view(padded, kernel.shape[:2], (1, 2)), kernel, ((4, 5, 3), (0, 1, 2)))
-        + bias
-    )
+    return np.tensordot(sliding_window_view(padded, kernel.shape[:2], (1, 2)), kernel, ((4, 5, 3), (0, 1, 2))) + bias
 
 
 def max_pool(x):

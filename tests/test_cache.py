@@ -36,9 +36,7 @@ def test_a_kill_during_preparation_breaks_nothing(tmp_path):
 
 
 def test_a_full_disk_is_explained_and_the_next_run_works(empty_cache):
-    full = run(
-        "classify", CAT, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-    )
+    full = run("classify", CAT, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
     assert (full.returncode, full.out) == (2, "")
     assert "can't write the cache" in full.err
     assert run("classify", CAT).returncode == 0
@@ -50,9 +48,7 @@ def test_cut_short_and_outdated_entries_are_rebuilt(empty_cache):
         os.truncate(file, 200)
     assert run("classify", CAT).out == expected
     for version in "1", "2":
-        folder = cache.entry(
-            empty_cache / "entry", version, lambda into, text=version: (into / "a").write_text(text)
-        )
+        folder = cache.entry(empty_cache / "entry", version, lambda into, text=version: (into / "a").write_text(text))
     assert (folder / "a").read_text() == "2"
 
 
@@ -108,9 +104,7 @@ def hub(empty_cache, tiny_file, monkeypatch):
 
 def classify_by_download(hub):
     script = f"from vgg16.weights import download; download.SHA256 = {hub.digest!r}; from vgg16.cli import main; main()"
-    return subprocess.run(
-        [sys.executable, "-c", script, "classify", CAT], capture_output=True, text=True, timeout=200
-    )
+    return subprocess.run([sys.executable, "-c", script, "classify", CAT], capture_output=True, text=True, timeout=200)
 
 
 @pytest.mark.parametrize("fault", ["refused", "cut", "changed"])

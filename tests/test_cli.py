@@ -158,11 +158,7 @@ def test_names_stay_text():
     for name in names:
         shutil.copy(CAT, name)
     run("classify", *names, "-o", "out.csv")
-    assert (
-        Path("out.csv")
-        .read_bytes()
-        .startswith(b"\xef\xbb\xbfpath,error,index_1,id_1,label_1,probability_1,index_2")
-    )
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfpath,error,index_1,id_1,label_1,probability_1,index_2")
     with open("out.csv", encoding="utf-8-sig", newline="") as file:
         assert [row["path"] for row in csv.DictReader(file)] == [
             "./=SUM(1).jpg",
@@ -223,18 +219,14 @@ def start_long_run(*words):
     for number in range(1500):
         if not os.path.exists(link := f"photos/{number}.jpg"):
             os.link(photos[number % 3], link)
-    return subprocess.Popen(
-        [*VGG16, "classify", "photos", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
+    return subprocess.Popen([*VGG16, "classify", "photos", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
 def test_interrupted_killed_and_resumed():
     for stop, status in (signal.SIGINT, 130), (signal.SIGKILL, -9):
         size = os.path.getsize("out.jsonl") if os.path.exists("out.jsonl") else 0
         process = start_long_run("-o", "out.jsonl", "--resume", "--threads", "1")
-        while process.poll() is None and not (
-            os.path.exists("out.jsonl") and os.path.getsize("out.jsonl") > size
-        ):
+        while process.poll() is None and not (os.path.exists("out.jsonl") and os.path.getsize("out.jsonl") > size):
             time.sleep(0.005)
         process.send_signal(stop)
         assert (process.communicate()[1], process.returncode) == (b"", status)

@@ -48,13 +48,7 @@ def png_chunk(kind, body):
 def png(width, height, depth, colour, lines, key=b""):
     header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
     body = png_chunk(b"IDAT", zlib.compress(b"".join(b"\0" + line for line in lines)))
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + header
-        + (png_chunk(b"tRNS", key) if key else b"")
-        + body
-        + png_chunk(b"IEND", b"")
-    )
+    return b"\x89PNG\r\n\x1a\n" + header + (png_chunk(b"tRNS", key) if key else b"") + body + png_chunk(b"IEND", b"")
 
 
 def swapped_profile():
@@ -90,9 +84,7 @@ def test_formats_are_known_by_content(form, tmp_path):
         (lambda: tiff(np.asarray(GRAY) / 255), GRAY, 0),
         (lambda: tiff(np.asarray(CLEAN, np.float32) / 255, photometric="rgb"), CLEAN, 0),
         (
-            lambda: tiff(
-                np.moveaxis(np.asarray(CLEAN) / 255, 2, 0), photometric="rgb", planarconfig="separate"
-            ),
+            lambda: tiff(np.moveaxis(np.asarray(CLEAN) / 255, 2, 0), photometric="rgb", planarconfig="separate"),
             CLEAN,
             0,
         ),
@@ -287,8 +279,6 @@ def test_every_public_sample_decodes_and_twins_agree(shared):
         "pngsuite/tbbn3p08.png": ["pngsuite/tbrn2c08.png", "pngsuite/tbgn2c16.png", "pngsuite/tbbn2c16.png"],
     }
     gaps = {
-        name: np.abs(crops[name].astype(int) - crops[twin]).mean()
-        for twin, names in twins.items()
-        for name in names
+        name: np.abs(crops[name].astype(int) - crops[twin]).mean() for twin, names in twins.items() for name in names
     }
     assert {name: gap for name, gap in gaps.items() if gap > 5} == {}

@@ -36,9 +36,7 @@ class GuardedWorkspace(Workspace):
         pass
 
     def assert_intact(self):
-        assert all(
-            np.isnan(buffer[:GUARD]).all() and np.isnan(buffer[-GUARD:]).all() for buffer in self.buffers
-        )
+        assert all(np.isnan(buffer[:GUARD]).all() and np.isnan(buffer[-GUARD:]).all() for buffer in self.buffers)
 
 
 def check_convolution(target, x, kernel, bias, relu=True, pool=False, threads=1):
@@ -48,9 +46,7 @@ def check_convolution(target, x, kernel, bias, relu=True, pool=False, threads=1)
     expected = convolve(x, kernel, bias)
     tolerance = 1e-2 * np.abs(expected).max()
     expected = np.maximum(expected, 0) if relu else expected
-    np.testing.assert_allclose(
-        result.inside, max_pool(expected) if pool else expected, atol=tolerance, rtol=0
-    )
+    np.testing.assert_allclose(result.inside, max_pool(expected) if pool else expected, atol=tolerance, rtol=0)
     operations.workspace.assert_intact()
     result.inside[...] = 0
     assert not result.data[..., : len(bias)].any(), "the border must stay zero"
@@ -66,9 +62,7 @@ def test_convolution_on_odd_sizes(target, inputs, outputs, relu, pool):
     kernel, bias = rng.normal(size=(3, 3, inputs, outputs)).astype("f"), rng.normal(size=outputs).astype("f")
     sizes = [(1, 2, 2), (2, 5, 13), (3, 7, 3), (1, 13, 9)] + [(2, 37, 43)] * (outputs < 100)
     for threads, size in enumerate(sizes, 1):
-        check_convolution(
-            target, rng.normal(size=(*size, inputs)).astype("f"), kernel, bias, relu, pool, threads
-        )
+        check_convolution(target, rng.normal(size=(*size, inputs)).astype("f"), kernel, bias, relu, pool, threads)
 
 
 @every_target
@@ -83,9 +77,7 @@ def test_aligned_vectors_do_not_overflow(target, scale):
 
 @every_target
 def test_zeros_give_the_bias(target):
-    check_convolution(
-        target, np.zeros((1, 3, 3, 5), "f"), np.zeros((3, 3, 5, 7), "f"), np.arange(7, dtype="f"), False
-    )
+    check_convolution(target, np.zeros((1, 3, 3, 5), "f"), np.zeros((3, 3, 5, 7), "f"), np.arange(7, dtype="f"), False)
 
 
 @every_target
@@ -113,9 +105,7 @@ def test_dense(target):
     for threads, (images, inputs, outputs) in enumerate([(1, 1, 1), (3, 129, 257), (2, 700, 130)], 1):
         x = np.maximum(rng.normal(size=(images, inputs)), 0).astype("f") - (threads == 1)
         kernel, bias = rng.normal(size=(inputs, outputs)).astype("f"), rng.normal(size=outputs).astype("f")
-        result = Operations(target, Workspace(), threads).dense(
-            x, packing.pack_dense(kernel, bias), outputs, False
-        )
+        result = Operations(target, Workspace(), threads).dense(x, packing.pack_dense(kernel, bias), outputs, False)
         np.testing.assert_allclose(result, x @ kernel + bias, atol=5e-3)
 
 
@@ -146,6 +136,4 @@ def test_weights_of_the_wrong_size_never_reach_a_kernel():
 def test_other_cpus_get_their_own_instructions(name, instruction):
     target = TARGETS[name]
     machine = jit.target_machine(target, f"{target.family}-unknown-linux-gnu")
-    assert re.search(
-        instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320), machine))
-    )
+    assert re.search(instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320), machine)))

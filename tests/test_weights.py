@@ -52,10 +52,7 @@ def write_python2_npy(layers, path):
         for name, pair in reversed(layers.items())
     ]
     path.write_bytes(
-        OBJECT_HEADER
-        + b"\x80\x02"
-        + array((), b"O8", b"|", b"?", False, b"]}(" + b"".join(items) + b"ua")
-        + b"."
+        OBJECT_HEADER + b"\x80\x02" + array((), b"O8", b"|", b"?", False, b"]}(" + b"".join(items) + b"ua") + b"."
     )
 
 
@@ -70,11 +67,7 @@ def write_keyed_npy(layers, path):
 
 
 def write_npz(layers, path):
-    arrays = {
-        f"{name}_{part}": array
-        for name, pair in layers.items()
-        for part, array in zip("Wb", pair, strict=True)
-    }
+    arrays = {f"{name}_{part}": array for name, pair in layers.items() for part, array in zip("Wb", pair, strict=True)}
     with open(path, "wb") as file:
         np.savez(file, **arrays | {"conv1_1_W": arrays["conv1_1_W"][:, :, ::-1]})
 
@@ -82,9 +75,7 @@ def write_npz(layers, path):
 def write_h5(layers, path):
     with h5py.File(path, "w") as file:
         for name, (kernel, bias) in layers.items():
-            keras = {"fc6": "fc1", "fc7": "fc2", "fc8": "predictions"}.get(
-                name
-            ) or f"block{name[4]}_conv{name[6]}"
+            keras = {"fc6": "fc1", "fc7": "fc2", "fc8": "predictions"}.get(name) or f"block{name[4]}_conv{name[6]}"
             file[f"{keras}/{keras}_W_1:0"], file[f"{keras}/{keras}_b_1:0"] = kernel, bias
 
 
@@ -97,9 +88,7 @@ CLASSIC = [write_python2_npy, write_npy, write_keyed_npy, write_npz, write_h5]
 
 def test_the_python2_fixture_is_what_numpy_reads(tmp_path):
     write_python2_npy(dict(SMALL), tmp_path / "a.npy")
-    assert (
-        np.load(tmp_path / "a.npy", allow_pickle=True, encoding="latin1").item()["fc6"][0] == SMALL["fc6"][0]
-    ).all()
+    assert (np.load(tmp_path / "a.npy", allow_pickle=True, encoding="latin1").item()["fc6"][0] == SMALL["fc6"][0]).all()
 
 
 @pytest.mark.parametrize("write", [write_python2_npy, write_keyed_npy, write_npz, write_h5])
@@ -243,8 +232,6 @@ def test_fuzzed_files_give_weights_or_a_weights_error(tmp_path):
     for number, write in enumerate([write_python2_npy, write_npy, write_keyed_npy, write_npz, write_own]):
         write(dict(SMALL), tmp_path / f"{number}.seed")
     fuzzer = Path(__file__).with_name("fuzz_weights.py")
-    done = subprocess.run(
-        [sys.executable, fuzzer, tmp_path, "300"], capture_output=True, text=True, timeout=200
-    )
+    done = subprocess.run([sys.executable, fuzzer, tmp_path, "300"], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 300, "most changes should be noticed"

@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vgg16.architecture import Architecture as Architecture
     from vgg16.classifier import Classifier as Classifier
+    from vgg16.embedding import embed as embed
+    from vgg16.embedding import save_embeddings as save_embeddings
     from vgg16.errors import Vgg16Error as Vgg16Error
+    from vgg16.evaluation import evaluate as evaluate
+    from vgg16.explanation import Explainer as Explainer
+    from vgg16.exporting import export as export
+    from vgg16.folders import find_images as find_images
     from vgg16.graph.network import build_graph as build_graph
+    from vgg16.report import write_report as write_report
+    from vgg16.summary import summarise as summarise
+    from vgg16.training import train as train
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
 
@@ -17,6 +26,15 @@ _MODULES = {
     "Vgg16Error": "errors",
     "Weights": "weights",
     "build_graph": "graph.network",
+    "Explainer": "explanation",
+    "embed": "embedding",
+    "evaluate": "evaluation",
+    "export": "exporting",
+    "find_images": "folders",
+    "save_embeddings": "embedding",
+    "summarise": "summary",
+    "train": "training",
+    "write_report": "report",
     "load_weights": "weights",
 }
 __all__ = list(_MODULES)

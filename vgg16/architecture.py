@@ -104,6 +104,11 @@ class Architecture:
     def parameters(self) -> int:
         return sum(layer.parameters for layer in self.weighted.values())
 
+    @property
+    def feature_layer(self) -> str:
+        """What fc8 reads."""
+        return self.layers["fc8"].sources[0]
+
     def needed_for(self, outputs: Iterable[str], given: Iterable[str] = ("input",)) -> list[Layer]:
         """The layers to run, in order, to get from `given` to `outputs`."""
         wanted, known = set(outputs), set(given)
@@ -164,9 +169,7 @@ class _Table:
 
     def conv(self, name: str, channels: int, size: int = 3, relu: bool = True, weights: str = "") -> str:
         kernel_shape = (size, size, self.last.channels, channels)
-        return self.add(
-            name, "conv", (), (*self.last.shape[:2], channels), relu, weights or name, kernel_shape
-        )
+        return self.add(name, "conv", (), (*self.last.shape[:2], channels), relu, weights or name, kernel_shape)
 
     def dense(self, name: str, channels: int, relu: bool) -> str:
         return self.add(name, "dense", (), (channels,), relu, name, (prod(self.last.shape), channels))

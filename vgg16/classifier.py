@@ -82,7 +82,7 @@ class Classifier:
         self, images: Iterable[Source], look: Callable[[Picture], Any] | None
     ) -> Iterator[tuple[Result, Any]]:
         """Each result, with what `look` made of the decoded picture."""
-        layers = ["fc8", "features"] if FAMILIAR in self.weights.arrays else ["fc8"]
+        layers = ["fc8", self.weights.architecture.feature_layer] if FAMILIAR in self.weights.arrays else ["fc8"]
         for outcome in self.pipeline.stream(images, self.job(layers, self._rank, look)):
             predictions, unfamiliar = outcome.value or ((), None)
             yield Result(outcome.path, predictions, outcome.error, unfamiliar), outcome.seen
@@ -94,9 +94,7 @@ class Classifier:
         look: Callable[[Picture], Any] | None = None,
     ) -> Job:
         """A pipeline job with this classifier's preprocessing."""
-        return Job(
-            max(self.protocol.scales), self.protocol.views, layers, finish, self.protocol.is_one_view, look
-        )
+        return Job(max(self.protocol.scales), self.protocol.views, layers, finish, self.protocol.is_one_view, look)
 
     def network_input(self, image: Source | Picture) -> np.ndarray:
         """The crop recipe's square of RGB 0-255."""
@@ -122,9 +120,9 @@ class Classifier:
         predictions = tuple(Prediction(i, labels[i].id, labels[i].name, float(shares[i])) for i in best)
         if FAMILIAR not in self.weights.arrays:
             return predictions, None
-        return predictions, is_unfamiliar(
-            self.weights[FAMILIAR], np.stack([out["features"] for out in outputs])
-        )
+        features = [output[self.weights.architecture.feature_layer] for output in outputs]
+        rows = [feature.reshape(-1, feature.shape[-1]) for feature in features]
+        return predictions, is_unfamiliar(self.weights[FAMILIAR], np.concatenate(rows))
 
 
 def _make_engine(name: str, weights: Weights, threads: int | None) -> Engine:

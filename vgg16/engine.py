@@ -26,6 +26,4 @@ class Engine(Protocol):
 
 def check_pixels(pixels: np.ndarray) -> None:
     if pixels.ndim != 4 or pixels.shape[3] != 3 or not len(pixels) or min(pixels.shape[1:3]) < STRIDE:
-        raise UsageError(
-            f"pixels must be (images, rows, columns, 3) and {STRIDE} or more a side, not {pixels.shape}"
-        )
+        raise UsageError(f"pixels must be (images, rows, columns, 3) and {STRIDE} or more a side, not {pixels.shape}")

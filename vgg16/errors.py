@@ -17,6 +17,10 @@ class UsageError(Vgg16Error, ValueError):
     """An option, path or label file is wrong."""
 
 
+class TrainingError(Vgg16Error):
+    """A training run can't go on."""
+
+
 class StorageError(Vgg16Error):
     """The cache or an output can't be written."""
 

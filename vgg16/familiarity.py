@@ -11,11 +11,7 @@ from vgg16.weights.model import Pair
 def distances(table: np.ndarray, features: np.ndarray) -> np.ndarray:
     """From each row of `features` to each class centre, in standardised units."""
     scaled, centres = features * table[0], table[1:]
-    squares = (
-        (scaled**2).sum(axis=1)[:, None]
-        - 2 * np.einsum("if,cf->ic", scaled, centres)
-        + (centres**2).sum(axis=1)
-    )
+    squares = (scaled**2).sum(axis=1)[:, None] - 2 * np.einsum("if,cf->ic", scaled, centres) + (centres**2).sum(axis=1)
     return np.sqrt(squares.clip(0) / features.shape[1])
 
 

@@ -143,9 +143,7 @@ def _stream(source: object, stack: ExitStack) -> IO[bytes]:
         source = read_stream(source)  # type: ignore[arg-type]
     if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)
-    raise ImageError(
-        f"expected a path, bytes, a file object, a PIL image or an array, not {type(source).__name__}"
-    )
+    raise ImageError(f"expected a path, bytes, a file object, a PIL image or an array, not {type(source).__name__}")
 
 
 def _open(stream: IO[bytes]) -> Image.Image:
@@ -202,9 +200,7 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 def _check_size(width: int, height: int) -> None:
     if not 0 < width * height <= MAX_PIXELS:
-        raise ImageError(
-            f"{width:,} × {height:,} pixels is outside the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
+        raise ImageError(f"{width:,} × {height:,} pixels is outside the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
 def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:

@@ -31,8 +31,8 @@ def named_labels(names: Sequence[str]) -> tuple[Label, ...]:
 
 
 def fold(name: str) -> str:
-    """The form in which two spellings of one name are equal."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """The form in which two spellings of one name are equal. A sign at either end, as in A-, counts."""
+    return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", unicodedata.normalize("NFKC", name).casefold().strip())
 
 
 class LabelFinder:
@@ -47,10 +47,23 @@ class LabelFinder:
             for name in {fold(spelling) for spelling in [*spellings, ", ".join(label.synonyms)]}:
                 self._names.setdefault(name, []).append(index)
 
+    def is_id(self, text: str) -> bool:
+        return text in self._ids and not text.isdecimal()
+
+    def matches(self, name: str) -> list[int]:
+        return [self._ids[name]] if name in self._ids else self._names.get(fold(name), [])
+
+    def check_index(self, index: int) -> int:
+        if index >= len(self._labels):
+            raise UsageError(f"the class index {index} is outside 0 to {len(self._labels) - 1}")
+        return index
+
+    def find_typed(self, text: str) -> int:
+        """Like `find`, but a number that names no class is an index."""
+        return self.check_index(int(text)) if text.isdecimal() and not self.matches(text) else self.find(text)
+
     def find(self, name: str) -> int:
-        if name in self._ids:
-            return self._ids[name]
-        matches = self._names.get(fold(name), [])
+        matches = self.matches(name)
         if len(matches) == 1:
             return matches[0]
         if matches:

@@ -12,9 +12,7 @@ from vgg16.weights import Weights
 try:
     from onnx import TensorProto, helper, numpy_helper
 except ImportError as error:
-    raise UsageError(
-        'ONNX export needs the onnx extra: run `pip install ".[onnx]"` in the project'
-    ) from error
+    raise UsageError('ONNX export needs the onnx extra: run `pip install ".[onnx]"` in the project') from error
 
 
 def onnx_model(weights: Weights) -> Any:
@@ -23,19 +21,11 @@ def onnx_model(weights: Weights) -> Any:
     for layer in architecture.needed_for(["fc8"]):
         graph.add_layer(layer)
     graph.nodes.append(helper.make_node("Softmax", [graph.tensors["fc8"]], ["probabilities"]))
-    pixels = helper.make_tensor_value_info(
-        "input", TensorProto.FLOAT, ["batch", *architecture.layers["input"].shape]
-    )
-    shares = helper.make_tensor_value_info(
-        "probabilities", TensorProto.FLOAT, ["batch", architecture.classes]
-    )
-    whole = helper.make_graph(
-        graph.nodes, architecture.name, [pixels], [shares], list(graph.constants.values())
-    )
+    pixels = helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", *architecture.layers["input"].shape])
+    shares = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", architecture.classes])
+    whole = helper.make_graph(graph.nodes, architecture.name, [pixels], [shares], list(graph.constants.values()))
     model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    helper.set_model_props(
-        model, {"crop": weights.crop, "labels": "\n".join(label.name for label in weights.labels)}
-    )
+    helper.set_model_props(model, {"crop": weights.crop, "labels": "\n".join(label.name for label in weights.labels)})
     return model
 
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import ceil
 from typing import Any, Generic, TypeVar
@@ -22,6 +22,7 @@ Arrays = dict[str, np.ndarray]
 _Taken = Source | Picture | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
+_MOST_OUTPUT_FLOATS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Pipeline:
     threads: int
     batch_size: int
 
+    def holding(self, floats: int) -> "Pipeline":
+        """With batches small enough for outputs of this size."""
+        return replace(self, batch_size=max(1, min(self.batch_size, _MOST_OUTPUT_FLOATS // floats)))
+
     def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
         if isinstance(sources, str | bytes | os.PathLike):
@@ -97,9 +102,7 @@ class Pipeline:
                 prepared.append((outcome, job.views(picture)))
             except ImageError as error:
                 outcome.error = str(error)
-        outputs = iter(
-            self._run([view.pixels for _, views in prepared for view in views], job.layers, threads)
-        )
+        outputs = iter(self._run([view.pixels for _, views in prepared for view in views], job.layers, threads))
         for outcome, views in prepared:
             try:
                 outcome.value = job.finish(views, list(islice(outputs, len(views))))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vgg16.images import Picture
+from vgg16.images import Box, Picture
 
 CROPS = ("center", "square", "squash", "pad")
 Window = tuple[int, int, int, int]  # left, top, right, bottom
@@ -48,7 +48,7 @@ def crop(picture: Picture, recipe: str, size: int, fill: tuple[float, ...] = (0,
     if recipe == "square":
         from skimage.transform import resize
 
-        return resize(centre_square(picture).astype(np.float32), (size, size), preserve_range=True)
+        return resize(_centre_square(picture).astype(np.float32), (size, size), preserve_range=True)
     if recipe == "squash":
         return np.asarray(picture.resample((size, size)))
     fitted = np.asarray(picture.fitted(size))
@@ -58,7 +58,16 @@ def crop(picture: Picture, recipe: str, size: int, fill: tuple[float, ...] = (0,
     return padded
 
 
-def centre_square(picture: Picture) -> np.ndarray:
+def kept_part(picture: Picture, recipe: str, size: int) -> Box:
+    """What a recipe keeps, in fractions of the picture's sides."""
+    if recipe in ("squash", "pad"):
+        return 0, 0, 1, 1
+    side = min(picture.size) * (size / usual_scale(size) if recipe == "center" else 1)
+    left, top = ((1 - side / length) / 2 for length in picture.size)
+    return left, top, 1 - left, 1 - top
+
+
+def _centre_square(picture: Picture) -> np.ndarray:
     side = min(picture.image.size)
     left, top = ((length - side) // 2 for length in picture.image.size)
     return np.asarray(picture.image.crop((left, top, left + side, top + side)))

@@ -63,15 +63,11 @@ class Protocol:
 
     def _crops(self, picture: Picture, scale: int) -> list[np.ndarray]:
         scaled = scaled_size(picture, scale)
-        return windows(
-            picture, scaled, [square_at(scaled, self.size, *place) for place in _PLACES[self.name]]
-        )
+        return windows(picture, scaled, [square_at(scaled, self.size, *place) for place in _PLACES[self.name]])
 
     def _dense_views(self, picture: Picture) -> list[View]:
         if max(picture.size) > MAX_DENSE_RATIO * min(picture.size):
-            raise ImageError(
-                f"longer than the {self.name} protocol's limit of {MAX_DENSE_RATIO} times its width"
-            )
+            raise ImageError(f"longer than the {self.name} protocol's limit of {MAX_DENSE_RATIO} times its width")
         views = []
         for number, scale in enumerate(self.scales):
             whole = np.asarray(picture.resample(scaled_size(picture, scale)))
@@ -88,9 +84,7 @@ class Protocol:
         for first in range(0, length // STRIDE - window + 1, _PIECE_CELLS):
             start = max(0, first - _MARGIN_CELLS)
             stop = first + _PIECE_CELLS + window - 1 + _MARGIN_CELLS
-            pieces.append(
-                (slice(start * STRIDE, stop * STRIDE), slice(first - start, first - start + _PIECE_CELLS))
-            )
+            pieces.append((slice(start * STRIDE, stop * STRIDE), slice(first - start, first - start + _PIECE_CELLS)))
         return pieces
 
 

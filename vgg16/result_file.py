@@ -65,9 +65,7 @@ class ResultWriter:
                     end, lines = file.tell(), []
             except (ValueError, KeyError, TypeError) as error:
                 row = self.earlier.total() + 1
-                raise UsageError(
-                    f"can't resume {self._name}: row {row} is damaged; delete it first"
-                ) from error
+                raise UsageError(f"can't resume {self._name}: row {row} is damaged; delete it first") from error
         return end
 
     def _put(self, text: str) -> None:
@@ -86,7 +84,7 @@ def result_file(path: str, form: Format, settings: dict[str, Any], resume: bool)
             stack.enter_context(exclusive(record.with_suffix(".lock"), path))
         resume = resume and os.path.isfile(path) and os.path.getsize(path) > 0
         if resume:
-            require_same_settings(record, settings, path)
+            require_recorded_settings(record, settings, path)
         stream = stack.enter_context(open(path, "rb+" if resume else "wb"))
         writer = ResultWriter(stream, path, form)
         if resume:
@@ -118,13 +116,15 @@ def save_settings(record: Path, settings: dict[str, Any]) -> None:
         partial.write_text(json.dumps(settings))
 
 
-def require_same_settings(record: Path, settings: dict[str, Any], output: str) -> None:
+def require_recorded_settings(record: Path, settings: dict[str, Any], output: str) -> None:
     try:
         earlier = json.loads(record.read_bytes())
     except (OSError, ValueError) as error:
-        raise UsageError(
-            f"can't resume {output}: {record.name}, which says how it was made, is missing"
-        ) from error
+        raise UsageError(f"can't resume {output}: {record.name}, which says how it was made, is missing") from error
+    require_equal_settings(earlier, settings, output)
+
+
+def require_equal_settings(earlier: dict[str, Any], settings: dict[str, Any], output: str) -> None:
     for name, value in json.loads(json.dumps(settings)).items():
         if earlier.get(name) != value:
             raise UsageError(

@@ -50,9 +50,7 @@ class Format:
 
     def written_path(self, path: str) -> str:
         """`./` stops a name being read as a formula, and leaves a path that still opens."""
-        return printable(
-            os.curdir + os.sep + path if path != "-" and path.startswith(_FORMULA_STARTS) else path
-        )
+        return printable(os.curdir + os.sep + path if path != "-" and path.startswith(_FORMULA_STARTS) else path)
 
 
 class Text(Format):
@@ -64,9 +62,7 @@ class Text(Format):
         width = max([10, *map(len, names)])
         for rank, (prediction, name) in enumerate(zip(result.predictions, names, strict=True), 1):
             note = "  unfamiliar: unlike every trained class" if rank == 1 and result.unfamiliar else ""
-            lines.append(
-                f"{rank:3} {prediction.probability:7.2%}  {name:{width}}  ({prediction.index}){note}"
-            )
+            lines.append(f"{rank:3} {prediction.probability:7.2%}  {name:{width}}  ({prediction.index}){note}")
         return "\n".join(lines) + "\n"
 
     def decode(self, lines: list[str]) -> tuple[str, bool] | None:

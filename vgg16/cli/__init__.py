@@ -14,6 +14,11 @@ from vgg16.writers import printable
 
 VERBS = {
     "classify": "print the most likely labels of photos and folders",
+    "summary": "print each layer's shape, parameters and cost",
+    "evaluate": "measure accuracy on labelled photos",
+    "embed": "save a layer's output for each photo",
+    "train": "train on your own classes",
+    "export": "write the weights for other tools",
     "download": "fetch and prepare the weights ahead of time",
 }
 
@@ -41,6 +46,7 @@ def _run(program: str, verb: str, words: list[str]) -> NoReturn:
     logging.lastResort = None  # libraries' log lines are not results
     if verb != "train":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against the engine's
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         gc.disable()  # importing makes many objects and no garbage
         module = import_module(f"vgg16.cli.{verb}")

@@ -2,18 +2,19 @@
 
 examples:
   vgg16-classify photo.jpg
-  vgg16-classify photos/ -o results.csv
-  vgg16-classify photo.jpg --trace
+  vgg16-classify photos/ -o results.csv --report report.html
+  vgg16-classify photo.jpg --trace --plot figure.png --explain
 """
 
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from vgg16.classifier import Classifier, LayerTrace
-from vgg16.cli import common
+from vgg16.cli import common, pictures
+from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.errors import UsageError
 from vgg16.outputs import check_output
 from vgg16.result_file import ResultWriter, result_file
@@ -23,43 +24,45 @@ from vgg16.writers import FORMATS, format_for, shape_text
 
 def add_options(parser: ArgumentParser) -> None:
     common.add_paths(parser)
-    parser.add_argument("-k", "--top-k", type=common.positive, default=5, metavar="N", help="default: 5")
+    parser.add_argument("-k", "--top-k", type=positive, default=5, metavar="N", help="default: 5")
     parser.add_argument("--format", choices=FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
-    existing = parser.add_mutually_exclusive_group()
-    existing.add_argument("--resume", action="store_true", help="go on with an interrupted output")
-    common.add_overwrite(existing)
+    add_resume_or_overwrite(parser)
     common.add_engine(parser)
     common.add_protocol(parser)
     parser.add_argument("--trace", action="store_true", help="print each layer's output shape and time")
+    pictures.add_options(parser)
 
 
 def run(options: Namespace) -> int:
     options.format = options.format or format_for(options.output)
     if options.resume and not options.output:
         raise UsageError("--resume needs the output file: add -o FILE")
+    if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
+        options.paths, options.explain = [options.explain], ""
     found = common.images_for(options)
     inputs = [*found.paths, options.files_from, common.weights_file(options)]
     if options.output:
         check_output(options.output, options.overwrite or options.resume, inputs)
+    drawing = pictures.Pictures(options, found.paths, inputs)
     classifier = common.classifier_for(options)
-    with _writer(options, classifier, found.paths) as writer:
+    with ExitStack() as stack:
+        drawing.start(classifier, stack)
+        writer = stack.enter_context(_writer(options, classifier, found.paths))
         paths = writer.remaining(found.paths)
         progress = common.Progress(len(paths))
-        look = (lambda picture: picture) if options.trace else None
-        for result, picture in progress.over(classifier.classify_and_look(common.sources(paths), look)):
+        for result, seen in progress.over(classifier.classify_and_look(common.sources(paths), drawing.look)):
+            picture, jpeg = seen or (None, None)
+            traces = classifier.trace(picture) if options.trace and picture else []
             with progress.hidden():
-                if options.trace and picture:
-                    _print_trace(classifier.trace(picture), options.format)
+                if traces:
+                    _print_trace(traces, options.format)
                 writer.write(result)
-    return common.closing_summary(
-        "Classified", writer.earlier.total() + len(paths), writer.failed, found.passed_over
-    )
+            drawing.add(result, picture, jpeg, traces)
+    return common.closing_summary("Classified", writer.earlier.total() + len(paths), writer.failed, found.passed_over)
 
 
-def _writer(
-    options: Namespace, classifier: Classifier, paths: list[str]
-) -> AbstractContextManager[ResultWriter]:
+def _writer(options: Namespace, classifier: Classifier, paths: list[str]) -> AbstractContextManager[ResultWriter]:
     form = FORMATS[options.format](classifier.top_k, FAMILIAR in classifier.weights.arrays)
     if options.output:
         return result_file(options.output, form, run_settings(options, classifier, paths), options.resume)
@@ -83,8 +86,5 @@ def run_settings(options: Namespace, classifier: Classifier, paths: list[str]) -
 
 
 def _print_trace(traces: list[LayerTrace], form: str) -> None:
-    lines = [
-        f"{trace.name:14}{shape_text(trace.output.shape):22}{trace.seconds * 1000:7.2f} ms"
-        for trace in traces
-    ]
+    lines = [f"{trace.name:14}{shape_text(trace.output.shape):22}{trace.seconds * 1000:7.2f} ms" for trace in traces]
     print("\n".join(lines), file=sys.stdout if form == "text" else sys.stderr, flush=True)

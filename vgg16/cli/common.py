@@ -3,8 +3,8 @@
 import os
 import shlex
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable, Iterator
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from vgg16.classifier import ENGINES, Classifier
+from vgg16.cli.options import positive, scale_list
 from vgg16.errors import UsageError
 from vgg16.folders import Found, find_images, read_path_list, typed_path
 from vgg16.images import MAX_PIXELS, NamedSource, Source, read_stream
+from vgg16.outputs import check_output
 from vgg16.preprocess import CROPS
 from vgg16.protocols import PROTOCOLS
 from vgg16.weights import Weights, chosen_file, load_weights
@@ -25,29 +27,13 @@ T = TypeVar("T")
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # the process is ours, so our limit is the only one
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
-    return int(text)
-
-
-def scale_list(text: str) -> list[int]:
-    return [positive(part.strip()) for part in text.split(",")]
-
-
 def add_paths(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files and folders; - is standard input")
     parser.add_argument("--files-from", metavar="FILE", help="read one path a line; - is standard input")
 
 
 def add_weights(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--weights", metavar="FILE", help=".npy, .npz, .h5 or .safetensors (default: download)"
-    )
-
-
-def add_overwrite(parser: Any) -> None:
-    parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+    parser.add_argument("--weights", metavar="FILE", help=".npy, .npz, .h5 or .safetensors (default: download)")
 
 
 def add_engine(parser: ArgumentParser) -> None:
@@ -59,12 +45,8 @@ def add_engine(parser: ArgumentParser) -> None:
 
 
 def add_protocol(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--protocol", choices=PROTOCOLS, default="single", help="which views of a photo to average"
-    )
-    parser.add_argument(
-        "--scales", type=scale_list, metavar="Q,Q", help="the protocol's short sides, in pixels"
-    )
+    parser.add_argument("--protocol", choices=PROTOCOLS, default="single", help="which views of a photo to average")
+    parser.add_argument("--scales", type=scale_list, metavar="Q,Q", help="the protocol's short sides, in pixels")
 
 
 def notice(text: str) -> None:
@@ -110,9 +92,7 @@ def images_for(options: Namespace) -> Found:
 
 
 def sources(paths: Iterable[str]) -> Iterator[Source]:
-    return (
-        NamedSource("-", lambda: read_stream(sys.stdin.buffer)) if path == "-" else path for path in paths
-    )
+    return (NamedSource("-", lambda: read_stream(sys.stdin.buffer)) if path == "-" else path for path in paths)
 
 
 def _ask_for_path() -> str:
@@ -133,12 +113,12 @@ def _ask_for_path() -> str:
 class Progress:
     """A bar on a terminal, and nothing anywhere else."""
 
-    def __init__(self, total: int, unit: str = "image", label: str = "") -> None:
+    def __init__(self, total: int) -> None:
         self._bar = None
         if total > 1 and sys.stderr.isatty():
             from tqdm import tqdm
 
-            self._bar = tqdm(total=total, unit=unit, desc=label, leave=False, dynamic_ncols=True)
+            self._bar = tqdm(total=total, unit="image", leave=False, dynamic_ncols=True)
 
     def over(self, items: Iterable[T]) -> Iterator[T]:
         try:
@@ -159,6 +139,23 @@ class Progress:
         yield
         if shared:
             self._bar.refresh()  # type: ignore[union-attr]
+
+
+def watch(items: Iterable[T], total: int) -> Iterator[T]:
+    return Progress(total).over(items)
+
+
+def check_outputs(options: Namespace, inputs: Sequence[Any], resuming: bool = False) -> None:
+    """Check the output and the one plot, where the verb has them, before the long work."""
+    plot = getattr(options, "plot", None)
+    if options.output:
+        check_output(options.output, options.overwrite or resuming, inputs)
+    if plot:
+        from vgg16.plots import check_plot_file
+
+        check_plot_file(plot, options.overwrite, inputs)
+        if options.output and os.path.realpath(plot) == os.path.realpath(options.output):
+            raise UsageError("-o and --plot need different names")
 
 
 def closing_summary(verb: str, images: int, failed: int, passed_over: int) -> int:

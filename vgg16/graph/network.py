@@ -1,6 +1,6 @@
 """The layer table as Keras layers and operations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -38,18 +38,19 @@ class Network:
         mean: Sequence[float] = OXFORD_MEAN,
         arrays: Mapping[str, Pair] | None = None,
         dtype: str = "float32",
+        upto: str = "fc8",
     ) -> None:
         """Layers missing from `arrays` start at random. `dtype` is the policy of the convolutions."""
         self.architecture, self.layers = architecture, {}
         self._centre = keras.layers.Rescaling(1.0, [-value for value in mean], name="subtract_mean")
         arrays = arrays or {}
-        for name, layer in architecture.weighted.items():
+        weighted = {layer.weights: layer for layer in architecture.needed_for([upto]) if layer.weights}
+        for name, layer in weighted.items():
             # He's scale lets a deep stack train from nothing; pixels are about 64 times unit size.
             spread = 2 / 64**2 if layer.sources == ("input",) else 2 if layer.relu else 1
             start = "zeros" if name in arrays else keras.initializers.VarianceScaling(spread)
-            shared = any(other.weights == name != other.name for other in architecture.layers.values())
             options = {"name": name, "kernel_initializer": start}
-            options["activation"] = "relu" if layer.relu and not shared else None
+            options["activation"] = "relu" if layer.relu and layer.name == name else None  # shared: see apply
             if layer.kind == "conv":
                 options |= {"padding": "same", "data_format": "channels_last", "dtype": dtype}
                 self.layers[name] = keras.layers.Conv2D(layer.channels, layer.kernel_shape[0], **options)
@@ -71,10 +72,15 @@ class Network:
     def arrays(self) -> dict[str, Pair]:
         return {name: (np.array(layer.kernel), np.array(layer.bias)) for name, layer in self.layers.items()}
 
-    def forward(self, given: Mapping[str, Tensor], outputs: Sequence[str]) -> dict[str, Tensor]:
+    def forward(
+        self,
+        given: Mapping[str, Tensor],
+        outputs: Sequence[str],
+        after: Callable[[Layer, Tensor], Tensor] = lambda layer, output: output,
+    ) -> dict[str, Tensor]:
         values = dict(given)
         for layer in self.architecture.needed_for(outputs, given):
-            values[layer.name] = self.apply(layer, [values[name] for name in layer.sources])
+            values[layer.name] = after(layer, self.apply(layer, [values[name] for name in layer.sources]))
         return {name: values[name] for name in outputs}
 
     def apply(self, layer: Layer, sources: list[Tensor]) -> Tensor:
@@ -99,16 +105,12 @@ class Network:
                 return ops.mean(ops.cast(x, "float32"), axis=(1, 2))
             case "features":
                 roots = [ops.sqrt(source + table.FEATURE_EPSILON) for source in sources]
-                return ops.concatenate(
-                    [root / ops.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1
-                )
+                return ops.concatenate([root / ops.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)
             case _:
                 reach = table.LRN_WINDOW // 2
                 squares = ops.pad(ops.square(ops.cast(x, "float32")), [(0, 0)] * 3 + [(reach, reach)])
                 sums = sum(squares[..., shift : shift + layer.channels] for shift in range(table.LRN_WINDOW))
-                return x * ops.cast(
-                    ops.power(table.LRN_BIAS + table.LRN_ALPHA * sums, -table.LRN_BETA), x.dtype
-                )
+                return x * ops.cast(ops.power(table.LRN_BIAS + table.LRN_ALPHA * sums, -table.LRN_BETA), x.dtype)
 
     def _dense(self, layer: Layer, x: Tensor) -> Tensor:
         dense, trained_on = self.layers[layer.weights], self.architecture.layers[layer.sources[0]].shape
@@ -117,6 +119,4 @@ class Network:
         if tuple(x.shape[1:]) == trained_on:
             return dense(ops.reshape(x, (-1, layer.kernel_shape[0])))
         kernel = ops.reshape(dense.kernel, (*trained_on, layer.channels))
-        return dense.activation(
-            ops.conv(ops.cast(x, "float32"), kernel, data_format="channels_last") + dense.bias
-        )
+        return dense.activation(ops.conv(ops.cast(x, "float32"), kernel, data_format="channels_last") + dense.bias)

@@ -17,9 +17,7 @@ def first_convolution(conv: Conv) -> str:
         code.loop(0, columns, FIRST_PIXELS) as column,
         code.loop(0, conv.outputs, conv.target.panel) as output,
     ):
-        sums = [
-            [Variable((bias + output + offset).vector()) for offset in vectors] for _ in range(FIRST_PIXELS)
-        ]
+        sums = [[Variable((bias + output + offset).vector()) for offset in vectors] for _ in range(FIRST_PIXELS)]
         with code.loop(0, 9) as tap:
             for kernel_row in range(3):
                 pixels = source + (row + kernel_row) * source_row + column * 3 + tap
@@ -32,9 +30,7 @@ def first_convolution(conv: Conv) -> str:
         into = result + row * result_row + column * stride + output
         for pixel, totals in enumerate(sums):
             for offset, total in zip(vectors, totals, strict=True):
-                (into + (pixel * stride + offset)).store(
-                    total.value.at_least(0) if conv.relu else total.value
-                )
+                (into + (pixel * stride + offset)).store(total.value.at_least(0) if conv.relu else total.value)
     return code.finish()
 
 

@@ -82,9 +82,7 @@ class NativeEngine:
         steps = _fuse_pools(plan, wanted)
         values: dict[str, Map | np.ndarray] = dict(given)
         for position, (layer, pool) in enumerate(steps, 1):
-            values[layer.name] = self._apply(
-                operations, layer, pool, [values[name] for name in layer.sources]
-            )
+            values[layer.name] = self._apply(operations, layer, pool, [values[name] for name in layer.sources])
             if layer.name in wanted:
                 yield layer.name, _array(values[layer.name])
             for name in set(values).difference(*(later.sources for later, _ in steps[position:])):
@@ -163,9 +161,7 @@ def _unweighted(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
             return x.mean(axis=(1, 2))
         case "features":
             roots = [np.sqrt(array + table.FEATURE_EPSILON) for array in arrays]
-            return np.concatenate(
-                [root / np.linalg.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1
-            )
+            return np.concatenate([root / np.linalg.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)
         case _:
             squares = np.pad(x * x, [(0, 0)] * 3 + [(table.LRN_WINDOW // 2,) * 2])
             sums = sum(squares[..., shift : shift + layer.channels] for shift in range(table.LRN_WINDOW))

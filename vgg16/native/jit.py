@@ -34,10 +34,7 @@ class Kernel:
 
     def __call__(self, *arguments: np.ndarray | int) -> None:
         self._function(
-            *(
-                ctypes.c_int64(item.ctypes.data if isinstance(item, np.ndarray) else item)
-                for item in arguments
-            )
+            *(ctypes.c_int64(item.ctypes.data if isinstance(item, np.ndarray) else item) for item in arguments)
         )
 
 

@@ -102,9 +102,7 @@ class Operations:
         result.data[..., result.channels :] = 0
         return result.clear_border()
 
-    def first_convolution(
-        self, pixels: np.ndarray, mean: np.ndarray, packed: Packed, channels: int, relu: bool
-    ) -> Map:
+    def first_convolution(self, pixels: np.ndarray, mean: np.ndarray, packed: Packed, channels: int, relu: bool) -> Map:
         images, rows, columns, _ = pixels.shape
         conv = Conv(self.target, 3, stored_channels(channels), relu, pool=False)
         _require(packed.values, np.float32, 27 * conv.outputs)
@@ -189,6 +187,4 @@ class Operations:
 
 def _require(array: np.ndarray, dtype: type, size: int) -> None:
     if array.dtype != dtype or array.size != size or not array.flags.c_contiguous:
-        raise ValueError(
-            f"expected {size} contiguous {dtype.__name__} values, not {array.size} of {array.dtype}"
-        )
+        raise ValueError(f"expected {size} contiguous {dtype.__name__} values, not {array.size} of {array.dtype}")

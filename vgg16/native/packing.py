@@ -47,9 +47,7 @@ def packed_weights(weights: Weights, target: Target) -> dict[str, Packed]:
                 np.save(into / f"{name}.{part}.npy", array)
 
     folder = cache.entry(weights.folder / target.name, source_version() + weights.fingerprint, build)
-    return {
-        name: Packed(*(cache.mapped(folder, f"{name}.{part}") for part in Packed._fields)) for name in layers
-    }
+    return {name: Packed(*(cache.mapped(folder, f"{name}.{part}") for part in Packed._fields)) for name in layers}
 
 
 def _pack(layer: Layer, kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
@@ -85,9 +83,7 @@ def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target) -> Pa
         values[position] = np.rint(exact / scales[position])
         halves = values[position].reshape(-1, 2, CHUNK // 2, outputs).astype(np.int32)
         offsets[position] = -(halves[:, 0] * halves[:, 1]).sum(axis=(0, 1))
-    panels = values.reshape(
-        conv.positions, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel
-    )
+    panels = values.reshape(conv.positions, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel)
     return Packed(
         np.ascontiguousarray(panels.transpose(3, 0, 4, 1, 5, 2)),
         np.ascontiguousarray(scales.reshape(conv.positions, -1, target.lanes).swapaxes(0, 1)),

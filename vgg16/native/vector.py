@@ -88,9 +88,7 @@ class Value:
         if not (register := {"x86_64": "v", "aarch64": "w"}.get(self.code.target.family)):
             return self
         signature, constraints = ir.FunctionType(self.raw.type, [self.raw.type]), f"={register},0,~{{memory}}"
-        return Value(
-            self.code, self.code.builder.asm(signature, "", constraints, [self.raw], side_effect=True)
-        )
+        return Value(self.code, self.code.builder.asm(signature, "", constraints, [self.raw], side_effect=True))
 
     def _cast(self, operation: str, element: Any) -> "Value":
         return Value(self.code, getattr(self.code.builder, operation)(self.raw, _type(element, self.lanes)))

@@ -28,12 +28,8 @@ class _Convolution:
         self.conv, self.target, self.positions = conv, conv.target, conv.positions
         self.code = Function(conv.target, [F32, F32, I16, F32, F32, I32, F32, I16, F32, I32, I32, I32], 10)
         pointers, integers = self.code.pointers, self.code.integers
-        self.source, self.result, self.weights, self.weight_scales, self.bias, self.weight_offsets = pointers[
-            :6
-        ]
-        self.transformed, self.quantised, self.scales, self.offsets, self.lane_offsets, self.products = (
-            pointers[6:]
-        )
+        self.source, self.result, self.weights, self.weight_scales, self.bias, self.weight_offsets = pointers[:6]
+        self.transformed, self.quantised, self.scales, self.offsets, self.lane_offsets, self.products = pointers[6:]
         self.tile_rows, self.tile_columns = integers[:2]
         self.source_image, self.source_row, self.result_image, self.result_row = integers[2:6]
         self.first_tile, self.end_tile, self.first_output, self.end_output = integers[6:]
@@ -58,10 +54,7 @@ class _Convolution:
 
     def corner(self, number: Value, image_stride: Value, row_stride: Value, stride: int, side: int) -> Value:
         row, column = number // self.tile_columns, number % self.tile_columns
-        return (
-            row // self.tile_rows * image_stride
-            + (row % self.tile_rows * row_stride + column * stride) * side
-        )
+        return row // self.tile_rows * image_stride + (row % self.tile_rows * row_stride + column * stride) * side
 
     def transform_input(self, number: Value) -> None:
         conv, lanes, stride = self.conv, self.target.lanes, pixel_stride(self.conv.inputs)
@@ -91,9 +84,7 @@ class _Convolution:
                     value = (self.transformed + channel * self.positions + position * lanes).vector()
                     total.value = value.times_plus(value, total.value)
             largest = fold_lanes([total.value for total in squares], Value.at_least)
-            (self.scales + tile * self.conv.padded_positions + first).store(
-                (largest + 1e-30).sqrt() * (1 / limit)
-            )
+            (self.scales + tile * self.conv.padded_positions + first).store((largest + 1e-30).sqrt() * (1 / limit))
 
     def quantise(self, tile: Value) -> None:
         code, conv, lanes, tiles = self.code, self.conv, self.target.lanes, self.target.tiles
@@ -103,8 +94,7 @@ class _Convolution:
             factor, offset = (step.like(1) / step).splat(lanes), code.zeros(I32)
             for chunk in range(0, conv.inputs, CHUNK):
                 places = [
-                    self.transformed + position * lanes + (chunk + c) * self.positions
-                    for c in range(0, CHUNK, lanes)
+                    self.transformed + position * lanes + (chunk + c) * self.positions for c in range(0, CHUNK, lanes)
                 ]
                 rounded = [place.vector().times_plus(factor, _ROUNDER).bits_as(I32) for place in places]
                 # Interleaves each two vectors' channels; the packer orders the weights to match.
@@ -117,9 +107,7 @@ class _Convolution:
                 (self.lane_offsets + position * lanes).store(offset)
         if self.target.crossed:
             for first in range(0, self.positions, lanes):
-                parts = [
-                    (self.lane_offsets + (first + position) * lanes).vector() for position in range(lanes)
-                ]
+                parts = [(self.lane_offsets + (first + position) * lanes).vector() for position in range(lanes)]
                 (self.offsets + tile * conv.padded_positions + first).store(fold_lanes(parts, Value.__add__))
 
     def multiply(self, group: Value, count: Value) -> None:
@@ -133,9 +121,7 @@ class _Convolution:
                 values = self.quantised + (position * conv.block + tile) * conv.inputs
                 sums = [self.start_sums(place, tile + row, position) for row in range(target.tiles)]
                 with code.loop(0, conv.inputs, CHUNK) as chunk:
-                    for _ in range(
-                        -(-panel * target.tiles // conv.block)
-                    ):  # this pass's share of the next panel
+                    for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
                         (weights + ahead.value).prefetch()
                         ahead.value += _LINE_SHORTS
                     add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
@@ -181,9 +167,7 @@ class _Convolution:
                     if row % 2 == 0:
                         return
                     taller = [above.at_least(below) for above, below in zip(*rows[-2:], strict=True)]
-                    values = [
-                        left.at_least(right) for left, right in zip(taller[::2], taller[1::2], strict=True)
-                    ]
+                    values = [left.at_least(right) for left, right in zip(taller[::2], taller[1::2], strict=True)]
                 into = corner + output + self.result_row * (row // 2 if conv.pool else row)
                 bias = (self.bias + group + output).vector()
                 for column, value in enumerate(values):

@@ -16,9 +16,7 @@ _KERAS_DENSE = {"fc1": "fc6", "fc2": "fc7", "predictions": "fc8"}
 def read_npy(file: Path) -> Weights:
     with open(file, "rb") as stream:
         npy = np.lib.format
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
-        )
+        read_header = npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
         layers = load_arrays(stream) if read_header(stream)[2].hasobject else None
     if not isinstance(layers, dict):
         raise WeightsError("it is a NumPy file that holds no dictionary of layers; use a vgg16.npy")
@@ -37,9 +35,7 @@ def read_npz(file: Path) -> Weights:
     with np.load(file) as archive:
         for key in archive.files:
             if not (match := re.fullmatch(r"(\w+)_([Wb])", key)):
-                raise WeightsError(
-                    f"it is a zip file holding {key!r}; a weights .npz holds conv1_1_W and so on"
-                )
+                raise WeightsError(f"it is a zip file holding {key!r}; a weights .npz holds conv1_1_W and so on")
             parts.setdefault(match[1], {})[match[2]] = archive[key]
     if (first := parts.get("conv1_1", {}).get("W")) is not None and first.ndim == 4:
         parts["conv1_1"]["W"] = first[:, :, ::-1]  # this file takes RGB

@@ -36,9 +36,7 @@ def _fetch(folder: Path, progress: bool) -> None:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise WeightsError(
-            f"can't download the default weights ({cause}); try again, or {_ADVICE}"
-        ) from error
+        raise WeightsError(f"can't download the default weights ({cause}); try again, or {_ADVICE}") from error
     with open(folder / FILE, "rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != SHA256:
             raise WeightsError(f"the downloaded weights have the wrong SHA-256; try again, or {_ADVICE}")

@@ -52,7 +52,5 @@ def _reader_for(head: bytes) -> Callable[[Path], Weights]:
     if head.startswith(b"version https://git-lfs"):
         raise WeightsError("it is a Git LFS pointer, not the weights; run `git lfs pull` in its repository")
     if b"<html" in head.lower() or b"<!doctype html" in head.lower():
-        raise WeightsError(
-            "it is an HTML page, not the weights; open the link in a browser and save the file"
-        )
+        raise WeightsError("it is an HTML page, not the weights; open the link in a browser and save the file")
     raise WeightsError("it is not in a known format; use a .npy, .npz, .h5 or .safetensors file")

@@ -28,9 +28,7 @@ def identify(arrays: dict[str, Pair], mean: tuple[float, ...], crop: str) -> Wei
         cells = isqrt(len(arrays["fc6"][0]) // channels)
         if cells * cells * channels == len(arrays["fc6"][0]):
             size = cells * STRIDE
-    architecture = Architecture(
-        min(CONFIGURATIONS, key=misfit), classes, size, width=channels / BLOCK_CHANNELS[-1]
-    )
+    architecture = Architecture(min(CONFIGURATIONS, key=misfit), classes, size, width=channels / BLOCK_CHANNELS[-1])
     labels = imagenet_labels() if classes == 1000 else named_labels([f"class {i}" for i in range(classes)])
     return Weights(arrays, architecture, mean, crop, labels)
 

@@ -95,10 +95,7 @@ class Weights(Mapping[str, Pair]):
             raise WeightsError(f"it has {len(self.labels)} labels for {self.architecture.classes} classes")
         if not all(isinstance(text, str) for label in self.labels for text in (label.id, label.name)):
             raise WeightsError("its labels are not text")
-        shapes = {
-            name: (layer.kernel_shape, (layer.channels,))
-            for name, layer in self.architecture.weighted.items()
-        }
+        shapes = {name: (layer.kernel_shape, (layer.channels,)) for name, layer in self.architecture.weighted.items()}
         if FAMILIAR in self.arrays:
             features, classes = shapes["fc8"][0]
             shapes[FAMILIAR] = ((classes + 1, features), (1,))

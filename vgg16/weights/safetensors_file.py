@@ -46,9 +46,7 @@ def read(file: Path) -> Weights:
         return _from_torch(pair_up(parts, "weight", "bias"))
     description = json.loads(described)
     if description["version"] != FORMAT_VERSION:
-        raise WeightsError(
-            f"it has format version {description['version']}; upgrade vgg16-classify to open it"
-        )
+        raise WeightsError(f"it has format version {description['version']}; upgrade vgg16-classify to open it")
     return Weights.from_description(pair_up(parts, "kernel", "bias"), description)
 
 
@@ -58,9 +56,7 @@ def _from_torch(layers: dict[str, Pair]) -> Weights:
     block, number, previous = 1, 0, -2
     for position in positions:
         # A convolution and its ReLU take two positions, so an odd gap means a pool came between.
-        block, number = (
-            (block + 1, 1) if (position - previous) % 2 else (block, number + (position - previous) // 2)
-        )
+        block, number = (block + 1, 1) if (position - previous) % 2 else (block, number + (position - previous) // 2)
         kernel, bias = layers.pop(f"features.{position}")
         arrays[f"conv{block}_{number}"] = (kernel.transpose(2, 3, 1, 0) if kernel.ndim == 4 else kernel, bias)
         previous = position
@@ -72,11 +68,7 @@ def _from_torch(layers: dict[str, Pair]) -> Weights:
         if name == "fc6" and side * side * channels == rows.shape[1]:
             rows = rows.reshape(len(rows), channels, -1).transpose(0, 2, 1).reshape(rows.shape)
         arrays[name] = (rows.T, bias)
-    if (
-        "conv1_1" in arrays
-        and (first := arrays["conv1_1"])[0].shape[2:3] == (3,)
-        and first[0].dtype.kind == "f"
-    ):
+    if "conv1_1" in arrays and (first := arrays["conv1_1"])[0].shape[2:3] == (3,) and first[0].dtype.kind == "f":
         # The std and the channel order fold into the kernel. The mean can't: the border is padded after it.
         arrays["conv1_1"] = ((first[0] / (255 * _TORCH_STD[:, None]))[:, :, ::-1], first[1])
     return identify(arrays, tuple(round(255 * float(value), 4) for value in _TORCH_MEAN[::-1]), "center")

@@ -1,0 +1,34 @@
+"""Save any layer's output for each photo, as `features` and `paths` in a .npz file.
+
+examples:
+  vgg16 embed photos/ --layer fc7 -o features.npz
+  vgg16 embed photos/ --layer pool5 --pool average -o features.npz
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from vgg16.cli import common
+from vgg16.cli.options import add_resume_or_overwrite
+from vgg16.embedding import POOLS, embed, save_embeddings
+from vgg16.errors import UsageError
+
+
+def add_options(parser: ArgumentParser) -> None:
+    common.add_paths(parser)
+    parser.add_argument("--layer", help="a name from `vgg16 summary` (default: the one before fc8)")
+    parser.add_argument("--pool", choices=POOLS, default="none", help="over rows and columns; none flattens")
+    parser.add_argument("-o", "--output", metavar="FILE.npz", required=True)
+    add_resume_or_overwrite(parser)
+    common.add_engine(parser)
+
+
+def run(options: Namespace) -> int:
+    if options.resume:
+        raise UsageError("embed can resume only the part files of a --ray run")
+    found = common.images_for(options)
+    common.check_outputs(options, [*found.paths, options.files_from, common.weights_file(options)])
+    embeddings = embed(common.classifier_for(options), common.sources(found.paths), options.layer, options.pool)
+    failures = save_embeddings(common.watch(embeddings, len(found.paths)), options.output, options.overwrite)
+    for failure in failures:
+        common.notice(f"{failure.path}: {failure.error}")
+    return common.closing_summary("Embedded", len(found.paths), len(failures), found.passed_over)

@@ -1,0 +1,73 @@
+"""Measure top-1 and top-5 accuracy on class folders, or on a folder with a label file.
+
+examples:
+  vgg16 evaluate val/
+  vgg16 evaluate images/ --labels val.txt --protocol dense --plot mistakes.png
+"""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from vgg16.cli import common
+from vgg16.cli.options import add_overwrite
+from vgg16.evaluation import evaluate
+from vgg16.folders import find_images
+from vgg16.outputs import replacing
+from vgg16.writers import printable, to_json
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="a CSV with `file` and `class_index`, `id` or `label`; or a val.txt"
+    )
+    parser.add_argument("--format", choices=("text", "json"), help="default: from the output's extension, else text")
+    parser.add_argument("-o", "--output", metavar="FILE")
+    parser.add_argument("--plot", metavar="FILE", help="draw the confusion matrix and the worst mistakes")
+    add_overwrite(parser)
+    common.add_engine(parser)
+    common.add_protocol(parser)
+
+
+def run(options: Namespace) -> int:
+    if options.output or options.plot:
+        inputs = [*find_images(options.folder).paths, options.labels, common.weights_file(options)]
+        common.check_outputs(options, inputs)
+    evaluation = evaluate(common.classifier_for(options), options.folder, options.labels, common.watch)
+    for failure in evaluation.failures:
+        common.notice(f"{failure.path}: {failure.error}")
+    form = options.format or ("json" if (options.output or "").lower().endswith(".json") else "text")
+    text = (to_json if form == "json" else _as_text)(evaluation.as_dict())
+    if options.output:
+        with replacing(options.output) as partial:
+            partial.write_text(text + "\n", encoding="utf-8")
+    else:
+        print(text)
+    if options.plot:
+        from vgg16.plots import evaluation_figure, save_figure
+
+        save_figure(evaluation_figure(evaluation), options.plot)
+    return 1 if evaluation.failures else 0
+
+
+def _as_text(scores: dict[str, Any]) -> str:
+    lines = [f"{'Precision':>9}{'Recall':>8}{'Images':>8}  Class"]
+    for row in scores["classes"]:
+        precision = "-" if row["precision"] is None else f"{row['precision']:.1%}"
+        lines.append(f"{precision:>9}{row['recall']:8.1%}{row['images']:8,}  {_named(row)}")
+    if scores["confused"]:
+        lines += ["", "Most confused"]
+        lines += [
+            f"{row['images']:9,}  {_named(row['true'])} taken for {_named(row['predicted'])}"
+            for row in scores["confused"]
+        ]
+    lines += ["", "{images:,} images scored; {failed:,} failed; {unlabelled:,} unlabelled".format(**scores)]
+    for rank in 1, 5:
+        share, (low, high) = scores[f"top{rank}"], scores[f"top{rank}_interval"]
+        right = round(share * scores["images"])
+        lines.append(f"Top-{rank} {share:7.2%}  ({right:,} right; 95% interval {low:.1%} to {high:.1%})")
+    return "\n".join(lines)
+
+
+def _named(row: dict[str, Any]) -> str:
+    return f"{printable(row['label'])} ({row['index']})"

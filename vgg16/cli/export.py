@@ -1,0 +1,25 @@
+"""Write the weights as a classic .npy, a .keras or .onnx model, or our own .safetensors.
+
+examples:
+  vgg16 export vgg16.npy
+  vgg16 export flowers.onnx --weights flowers.safetensors
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from vgg16.cli import common
+from vgg16.cli.options import add_overwrite
+from vgg16.exporting import export, writer_for
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("output", metavar="OUT", help="its ending chooses the format")
+    common.add_weights(parser)
+    add_overwrite(parser)
+
+
+def run(options: Namespace) -> int:
+    writer_for(options.output)
+    common.check_outputs(options, [common.weights_file(options)])
+    export(options.output, common.weights_for(options), options.overwrite)
+    return 0

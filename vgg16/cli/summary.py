@@ -1,0 +1,70 @@
+"""Print each layer's output shape, parameters, multiply-adds, activation memory and receptive field.
+
+examples:
+  vgg16 summary
+  vgg16 summary vgg19 --classes 10 --size 128 --plot vgg19.png
+"""
+
+import os
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+
+from vgg16.architecture import NAMES, Architecture
+from vgg16.cli.options import add_overwrite, positive
+from vgg16.errors import UsageError
+from vgg16.summary import LayerSummary, summarise
+from vgg16.writers import shape_text
+
+_LINE = "{:14}{:22}{:>12}{:>16}{:>13}{:>17}"
+
+
+def add_options(parser: ArgumentParser) -> None:
+    which = parser.add_argument_group("which network")
+    which.add_argument("network", nargs="?", metavar="NAME|FILE", help=f"{', '.join(NAMES)} or a weights file")
+    which.add_argument("--weights", metavar="FILE", help="the same as naming the file")
+    which.add_argument("--classes", type=positive, metavar="N")
+    which.add_argument("--size", type=positive, metavar="PIXELS", help="the input's side")
+    which.add_argument("--steps", type=positive, metavar="T", help="of the dfrnn block")
+    parser.add_argument("--plot", metavar="FILE", help="draw the architecture as PNG, SVG or PDF")
+    add_overwrite(parser)
+
+
+def run(options: Namespace) -> int:
+    changes = {name: value for name in ("classes", "size", "steps") if (value := getattr(options, name))}
+    architecture = replace(_architecture(options), **changes)
+    rows = summarise(architecture)
+    if options.plot:
+        from vgg16.plots import architecture_figure, check_plot_file, save_figure
+
+        check_plot_file(options.plot, options.overwrite, [options.network, options.weights])
+        save_figure(architecture_figure(architecture), options.plot)
+    print(_LINE.format("Layer", "Output shape", "Parameters", "Multiply-adds", "Activations", "Receptive field"))
+    for row in rows:
+        figures = f"{row.parameters:,}", f"{row.multiply_adds:,}", _kilobytes([row]), row.receptive_field
+        print(_LINE.format(row.name, shape_text(row.shape), *figures))
+    work = sum(row.multiply_adds for row in rows)
+    print()
+    for kind, title in ("conv", "Convolutions"), ("dense", "Fully connected"):
+        part = [row for row in rows if row.kind == kind]
+        parameters, share = sum(row.parameters for row in part), sum(row.multiply_adds for row in part) / work
+        print(f"{title}: {parameters / architecture.parameters:.1%} of parameters, {share:.1%} of multiply-adds")
+    print(f"One image: {work:,} multiply-adds, {_kilobytes(rows)} of float32 activations")
+    print(f"Total parameters: {architecture.parameters:,}")
+    return 0
+
+
+def _architecture(options: Namespace) -> Architecture:
+    if options.network and options.weights:
+        raise UsageError("name a network or give --weights, not both")
+    name = options.network or options.weights or "vgg16"
+    if name in NAMES and not options.weights:
+        return Architecture(name)
+    if not os.path.exists(name):
+        raise UsageError(f"{name!r} is neither a file nor one of {', '.join(NAMES)}")
+    from vgg16.weights import load_weights
+
+    return load_weights(name).architecture
+
+
+def _kilobytes(rows: list[LayerSummary]) -> str:
+    return f"{sum(row.activation_bytes for row in rows) / 1000:,.0f} kB"

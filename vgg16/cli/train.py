@@ -1,0 +1,78 @@
+"""Train on your own classes, from class folders (with or without train/ and val/) or a label CSV.
+
+examples:
+  vgg16 train flowers/ -o flowers.safetensors
+  vgg16 train flowers/ -o flowers.safetensors --method finetune --epochs 5 --plot curves.png
+"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+
+from vgg16.architecture import NAMES
+from vgg16.cli import common
+from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
+from vgg16.training import train
+from vgg16.training.history import Listener
+from vgg16.training.settings import AUGMENTATIONS, METHODS, OPTIMIZERS, Settings
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("photos", metavar="DIR|CSV")
+    parser.add_argument("-o", "--output", metavar="MODEL.safetensors", required=True)
+    parser.add_argument("--labels", metavar="FILE", help="a CSV with `file`, `label` and perhaps `split` columns")
+    parser.add_argument("--method", choices=METHODS, default="head")
+    parser.add_argument("--architecture", choices=NAMES, help="default: that of the weights")
+    parser.add_argument("--steps", type=positive, metavar="T", help="of the dfrnn block (default: 4)")
+    parser.add_argument("--size", type=positive, metavar="PIXELS", help="the input's side (default: 224)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--augment", type=_names, metavar="A,B", help=f"none, or some of {','.join(AUGMENTATIONS)}")
+    parser.add_argument("--scales", type=scale_list, metavar="S[,S]", help="short side to crop from, or its range")
+    parser.add_argument("--plot", metavar="FILE", help="draw the loss and accuracy curves")
+    add_resume_or_overwrite(parser)
+    common.add_engine(parser)
+
+    head = parser.add_argument_group("head")
+    head.add_argument("--copies", type=int, metavar="N", help="augmented copies of each photo (default: 0)")
+    head.add_argument(
+        "--no-refit", dest="refit", action="store_const", const=False, help="never learn from validation photos"
+    )
+
+    descent = parser.add_argument_group("finetune and scratch")
+    descent.add_argument("--epochs", type=int, metavar="N", help="default: 10 and 74")
+    descent.add_argument("--optimizer", choices=OPTIMIZERS, help="default: adam and sgd")
+    descent.add_argument("--learning-rate", type=float, metavar="RATE")
+    descent.add_argument(
+        "--patience", type=positive, metavar="N", help="stale epochs before the rate drops (default: 4)"
+    )
+    descent.add_argument("--l2", type=float, metavar="PENALTY", help="default: 0 and 5e-4")
+    descent.add_argument("--unfreeze", type=int, metavar="BLOCK", help="finetune from this block on (default: 5)")
+    descent.add_argument("--dropout", type=float, metavar="SHARE", help="scratch (default: 0.5)")
+    descent.add_argument("--width", type=float, metavar="FACTOR", help="scratch: multiplies every channel count")
+    descent.add_argument("--start-from", metavar="FILE", help="scratch: copy the layers of a shallower model")
+
+
+def run(options: Namespace) -> int:
+    inputs = [common.weights_file(options), options.start_from]
+    common.check_outputs(options, inputs, resuming=options.resume)
+    settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
+    trained = train(
+        options.photos,
+        options.output,
+        labels=options.labels,
+        weights=None if options.method == "scratch" else common.weights_for(options),
+        overwrite=options.overwrite,
+        resume=options.resume,
+        listener=Listener(common.notice, common.watch),
+        **settings,
+    )
+    print(f"Validation accuracy {trained.best.validation.accuracy:.2%}")
+    common.notice(f"Saved {options.output}")
+    if options.plot:
+        from vgg16.plots import history_figure, save_figure
+
+        save_figure(history_figure(trained.history), options.plot)
+    return 1 if trained.failed else 0
+
+
+def _names(text: str) -> list[str]:
+    return [] if text == "none" else [name.strip() for name in text.split(",")]

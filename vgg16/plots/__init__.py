@@ -1,0 +1,15 @@
+"""Figures. They are made without pyplot, so they need no display and leave the caller's backend alone."""
+
+from vgg16.plots.architecture import architecture_figure
+from vgg16.plots.photo import result_figure
+from vgg16.plots.scores import evaluation_figure, history_figure
+from vgg16.plots.style import check_plot_file, save_figure
+
+__all__ = [
+    "architecture_figure",
+    "check_plot_file",
+    "evaluation_figure",
+    "history_figure",
+    "result_figure",
+    "save_figure",
+]

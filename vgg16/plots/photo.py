@@ -1,0 +1,86 @@
+"""One photo beside its answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vgg16.classifier import Classifier, LayerTrace
+from vgg16.explanation import Explanation
+from vgg16.images import Picture, Source, load_picture
+from vgg16.plots.style import BLUE, fitted, literal, path_tail
+from vgg16.preprocess import kept_part
+from vgg16.results import Result
+
+_SHOWN_SIDE = 480
+_CHANNELS = 8
+_MOST_BARS = 20
+
+
+def result_figure(
+    classifier: Classifier,
+    image: Source | Picture,
+    result: Result,
+    explanation: Explanation | None = None,
+    traces: Sequence[LayerTrace] = (),
+    figure: Figure | None = None,
+) -> Figure:
+    """The original, the crop and the network's input beside the best classes. Pass `figure` to draw in your own."""
+    protocol = classifier.protocol
+    picture = image if isinstance(image, Picture) else load_picture(image, max(protocol.scales))
+    pools = [trace for trace in traces if trace.name.startswith("pool")]
+    predictions = result.predictions[:_MOST_BARS]
+    panels, top = 4 if explanation else 3, max(3.0, 0.36 * len(predictions))
+    width = 2.45 * panels + 4.6
+    height = top + len(pools) * (width - 0.8) / _CHANNELS * 1.12
+    figure = figure or Figure()
+    figure.set_size_inches(width, height)
+    figure.set_layout_engine("constrained")
+    upper, lower = figure.subfigures(2, height_ratios=[top, height - top]) if pools else (figure, None)
+    *pictures, bars = upper.subplots(1, panels + 1, width_ratios=[1] * panels + [1.15])
+    title = path_tail(result.path) + (" (unfamiliar)" if result.unfamiliar else "")
+    upper.suptitle(title, **literal(title))
+
+    part = kept_part(picture, protocol.recipe, protocol.size)
+    whole = part == (0, 0, 1, 1)
+    original = picture.fitted(_SHOWN_SIDE)
+    _show(pictures[0], np.asarray(original), "Original, {} × {}".format(*picture.size))
+    kept = original if whole else picture.resample((_SHOWN_SIDE, _SHOWN_SIDE), part)
+    _show(pictures[1], np.asarray(kept), "Whole picture" if whole else "Centre crop")
+    name = "Input" if protocol.is_one_view else "Single-crop input"
+    _show(pictures[2], classifier.network_input(picture), f"{name}, {protocol.size} × {protocol.size}")
+    if explanation:
+        _show(pictures[3], explanation.pixels, fitted(f"Evidence for {explanation.label}", 30))
+        pictures[3].imshow(explanation.heat, cmap="inferno", alpha=0.55, vmin=0, vmax=1)
+
+    names = [fitted(prediction.label, 20) for prediction in predictions]
+    drawn = bars.barh(range(len(names)), [prediction.probability for prediction in predictions], color=BLUE)
+    bars.bar_label(drawn, [f"{prediction.probability:.2%}" for prediction in predictions], padding=3)
+    bars.set_yticks(range(len(names)), names, **literal(*names))
+    bars.set(xlim=(0, 1.3), xticks=[])
+    bars.tick_params(left=False)
+    bars.invert_yaxis()
+    bars.spines[["top", "right", "bottom"]].set_visible(False)
+
+    if lower:
+        lower.suptitle("The strongest channels after each block")
+        for row, trace in zip(lower.subplots(len(pools), _CHANNELS), pools, strict=True):
+            _show_channels(row, trace)
+    return figure
+
+
+def _show(axes: Axes, pixels: np.ndarray, title: str) -> None:
+    axes.imshow(np.rint(pixels).astype(np.uint8))
+    axes.set_title(title, fontsize=10, **literal(title))
+    axes.set_axis_off()
+
+
+def _show_channels(row: Sequence[Axes], trace: LayerTrace) -> None:
+    maps = trace.output[0]
+    for axes in row:
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    for axes, channel in zip(row, np.argsort(-maps.mean(axis=(0, 1))), strict=False):
+        axes.imshow(maps[..., channel], cmap="magma", interpolation="nearest")
+        axes.set_title(f"channel {channel}", fontsize=8, pad=2)
+    row[0].set_ylabel("{}\n{} × {} × {}".format(trace.name, *maps.shape), fontsize=9)

@@ -1,0 +1,63 @@
+"""Fitting a new first block to give what the pretrained one gives at pool1."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from vgg16.architecture import Architecture
+from vgg16.errors import UsageError
+from vgg16.graph.network import Network, Tensor
+from vgg16.images import load_picture
+from vgg16.preprocess import crop
+from vgg16.training.history import Listener
+from vgg16.weights import Weights
+from vgg16.weights.model import Pair
+
+_PHOTOS, _BATCH, _SIDE = 400, 8, 24
+_PEAK_RATE, _WARM_SHARE = 1e-2, 0.3
+_PIXEL_UNIT = 64  # the block trains on pixels of about unit size, so that one rate suits every layer
+
+
+def fit_first_block(
+    base: Weights, architecture: Architecture, paths: list[str], updates: int, seed: int, listener: Listener
+) -> dict[str, Pair]:
+    keras.utils.set_random_seed(seed)
+    rng = np.random.default_rng(seed)
+    photos = np.stack([crop(load_picture(path, 256), "center", 224) for path in rng.permutation(paths)[:_PHOTOS]])
+    teacher = Network(base.architecture, base.mean, base, upto="pool1")
+    student = Network(replace(architecture, head="pooled"), (0, 0, 0), upto="pool1")
+    first = next(iter(student.layers.values()))
+    first.kernel.assign(first.kernel * _PIXEL_UNIT)
+    variables = [variable for layer in student.layers.values() for variable in layer.trainable_variables]
+    warm = int(updates * _WARM_SHARE)
+    rate = keras.optimizers.schedules.CosineDecay(_PEAK_RATE / 25, updates - warm, 0, None, _PEAK_RATE, warm)
+    optimizer = keras.optimizers.Adam(rate, global_clipnorm=1.0)
+
+    def patches(count: int) -> np.ndarray:
+        places = zip(rng.integers(len(photos), size=count), *rng.integers(224 - _SIDE, size=(2, count)), strict=True)
+        return np.stack([photos[n, y : y + _SIDE, x : x + _SIDE] for n, y, x in places]).astype(np.float32)
+
+    def squared_error(pixels: Tensor) -> Tensor:
+        wanted = teacher.forward({"input": pixels}, ["pool1"])["pool1"]
+        found = student.forward({"input": (pixels - base.mean[::-1]) / _PIXEL_UNIT}, ["pool1"])["pool1"]
+        return tf.reduce_mean(tf.square(found - wanted))
+
+    sample = tf.constant(patches(256))
+    variance = float(tf.math.reduce_variance(teacher.forward({"input": sample}, ["pool1"])["pool1"]))
+
+    @tf.function
+    def update(pixels: Tensor) -> None:
+        with tf.GradientTape() as tape:
+            loss = squared_error(pixels) / variance
+        optimizer.apply(tape.gradient(loss, variables), variables)
+
+    for _ in listener.watch(range(updates), updates):
+        update(patches(_BATCH))
+    left = float(squared_error(sample)) / variance
+    if not np.isfinite(left):
+        raise UsageError(f"the {architecture.name} block diverged; try fewer --steps or another --seed")
+    listener.say(f"The {architecture.name} block leaves {left:.2%} of pool1's variance unexplained")
+    first.kernel.assign(first.kernel / _PIXEL_UNIT)
+    return student.arrays()

@@ -1,0 +1,170 @@
+"""Training and validation sets, with everything wrong in them handled or named before the long work."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from vgg16 import datasets
+from vgg16.errors import ImageError, UsageError
+from vgg16.folders import is_hidden
+from vgg16.images import load_picture
+from vgg16.label_files import Row
+from vgg16.labels import Label, LabelFinder, fold, named_labels
+from vgg16.outputs import PathLike
+from vgg16.pipeline import usable_cores
+from vgg16.training.history import Listener
+
+_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validation"), "val"
+)
+_VALIDATION_SHARE = 0.2
+_SKETCH = (16, 16)
+_SAME_PHOTO = 2.0  # RMS difference of two sketches, in 8-bit levels
+_UNBALANCED = 3
+
+
+class Split(NamedTuple):
+    paths: list[str]
+    truths: np.ndarray
+
+
+@dataclass(frozen=True)
+class Data:
+    labels: tuple[Label, ...]
+    training: Split
+    validation: Split
+    mean: tuple[float, ...]  # BGR, of the training photos
+    failed: int
+
+
+def class_weights(truths: np.ndarray) -> np.ndarray:
+    """One for each class, averaging 1 over the photos, so that every class counts alike."""
+    counts = np.bincount(truths)
+    return (len(truths) / len(counts) / counts).astype(np.float32)
+
+
+def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener: Listener) -> Data:
+    if label_file is None and os.path.isfile(source):
+        source, label_file = os.path.dirname(source) or os.curdir, source
+    training, validation = _listed(source, label_file, listener) if label_file else _in_folders(source, listener)
+    paths = [*training, *validation]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        looked = dict(zip(paths, listener.watch(pool.map(_sketch, paths), len(paths)), strict=True))
+    sketches = {path: sketch for path, sketch in looked.items() if isinstance(sketch, np.ndarray)}
+    for path in looked:
+        if path not in sketches:
+            listener.say(f"Left out {path}: {looked[path]}")
+
+    names = sorted({name for path, name in training.items() if path in sketches})
+    _mention(listener, "Left out classes with no readable photo", sorted(set(training.values()) - set(names)))
+    if len(names) < 2:
+        raise UsageError(f"training needs photos of at least two classes, and {source} has {len(names)}")
+    labels = named_labels(names)
+    finder, truths = LabelFinder(labels), {}
+    for path in sketches:
+        try:
+            truths[path] = finder.find(training.get(path) or validation[path])
+        except UsageError:
+            raise UsageError(f"the class {validation[path]!r} has validation photos but no training photos") from None
+
+    held = [path for path in validation if path in sketches] or _hold_out(truths, seed)
+    kept = sorted(set(sketches) - set(held))
+    repeats = _repeats(held, kept, sketches)
+    _mention(listener, "Left out of validation, as the same photo is in training", list(repeats.values()))
+    if not (held := [path for path in held if path not in repeats]):
+        raise UsageError("no photos are left for validation; a class needs at least two different photos")
+    splits = [Split(part, np.array([truths[path] for path in part])) for part in (kept, held)]
+    _describe(names, *splits, listener=listener)
+    mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
+    return Data(labels, splits[0], splits[1], tuple(mean.round(3).tolist()), len(looked) - len(sketches))
+
+
+def _in_folders(top: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:
+    """Each part maps a path to its class's name."""
+    parts = {_PARTS.get(name.casefold()): os.path.join(top, name) for name in _subfolders(top)}
+    if "train" not in parts or not _subfolders(parts["train"]):  # or else `train` is the vehicle
+        parts = {"train": os.fspath(top)}
+    found = []
+    for folder in parts["train"], parts.get("val"):
+        labelled = datasets.from_folders(folder) if folder else datasets.Labelled()
+        _mention(listener, "Left out photos that are in no class folder", labelled.unlabelled)
+        found.append({path: row.cells["folder"] for path, row in labelled.rows.items()})
+    _mention(listener, "Left out empty classes", sorted(set(_subfolders(parts["train"])) - set(found[0].values())))
+    return found[0], found[1]
+
+
+def _subfolders(folder: PathLike) -> list[str]:
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [name for name in names if not is_hidden(name) and os.path.isdir(os.path.join(folder, name))]
+
+
+def _listed(folder: PathLike, file: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:
+    labelled = datasets.from_label_file(folder, file)
+    _mention(listener, f"Left out photos with no class in {file}", labelled.unlabelled)
+    column = next(c for c in ("label", "class_index", "id") if any(c in row.cells for row in labelled.rows.values()))
+    parts: dict[str, dict[str, str]] = {"train": {}, "val": {}, "test": {}}
+    spellings: dict[str, Row] = {}
+    for path, row in labelled.rows.items():
+        if column not in row.cells:
+            raise UsageError(f"{row.where} has no {column}")
+        name = row.cells[column]
+        if (first := spellings.setdefault(fold(name), row)).cells[column] != name:
+            raise UsageError(
+                f"{row.where} has {name!r} but {first.where} has {first.cells[column]!r}; spell a class one way"
+            )
+        if not (part := _PARTS.get(row.cells.get("split", "train").casefold())):
+            raise UsageError(f"{row.where}: the split must be train, val or test, not {row.cells['split']!r}")
+        parts[part][path] = name
+    return parts["train"], parts["val"]
+
+
+def _sketch(path: str) -> np.ndarray | ImageError:
+    try:
+        return np.asarray(load_picture(path, _SKETCH[0]).resample(_SKETCH))
+    except ImageError as error:
+        return error
+
+
+def _hold_out(truths: dict[str, int], seed: int) -> list[str]:
+    """A fifth of each class, and at least one photo of any class that has two."""
+    by_class: dict[int, list[str]] = {}
+    for path in map(str, np.random.default_rng(seed).permutation(sorted(truths))):
+        by_class.setdefault(truths[path], []).append(path)
+    counts = {truth: max(len(paths) > 1, round(len(paths) * _VALIDATION_SHARE)) for truth, paths in by_class.items()}
+    return sorted(path for truth, paths in by_class.items() for path in paths[: counts[truth]])
+
+
+def _repeats(held: list[str], kept: list[str], sketches: dict[str, np.ndarray]) -> dict[str, str]:
+    """Validation photos that are also in training, even if resized or saved again."""
+    if not held:
+        return {}
+    rows = [np.array([sketches[path].ravel() for path in part], np.float32) - 128 for part in (held, kept)]
+    nearest, _ = pairwise_distances_argmin_min(*rows)
+    gaps = np.sqrt(((rows[0] - rows[1][nearest]) ** 2).mean(axis=1))
+    # From a fixed camera most photos look alike, and only an exact match means anything.
+    limit = _SAME_PHOTO if np.median(gaps) > _SAME_PHOTO else 0
+    return {path: f"{path} = {kept[twin]}" for path, twin, gap in zip(held, nearest, gaps, strict=True) if gap <= limit}
+
+
+def _describe(names: list[str], training: Split, validation: Split, listener: Listener) -> None:
+    counts, checked = Counter(training.truths.tolist()), set(validation.truths.tolist())
+    listener.say(
+        f"{len(names)} classes: {len(training.paths):,} training and {len(validation.paths):,} validation photos"
+    )
+    _mention(listener, "Classes with one training photo", [names[truth] for truth in counts if counts[truth] == 1])
+    _mention(listener, "Classes with no validation photo", [names[truth] for truth in counts if truth not in checked])
+    (large, most), *_, (small, least) = counts.most_common()
+    if most >= _UNBALANCED * least:
+        listener.say(f"Classes are unbalanced ({names[large]}: {most}, {names[small]}: {least}); each will count alike")
+
+
+def _mention(listener: Listener, what: str, items: Iterable[str]) -> None:
+    if items := list(items):
+        more = f", and {len(items) - 5:,} more" if len(items) > 5 else ""
+        listener.say(f"{what}: {', '.join(items[:5])}{more}")

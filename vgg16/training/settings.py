@@ -1,0 +1,86 @@
+"""What can be chosen about a training run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vgg16.errors import UsageError, require_choice, require_positive
+
+METHODS = ("head", "finetune", "scratch")
+OPTIMIZERS = ("sgd", "adam")
+AUGMENTATIONS = ("crop", "hflip", "vflip", "shear", "zoom", "colour", "scale")
+
+# `scratch` follows arXiv 1409.1556, section 3.1.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "head": {"copies": 0, "refit": True, "augment": ("crop", "hflip", "scale")},
+    "finetune": {
+        "epochs": 10,
+        "optimizer": "adam",
+        "batch_size": 32,
+        "l2": 0.0,
+        "unfreeze": 5,
+        "augment": AUGMENTATIONS,
+    },
+    "scratch": {"epochs": 74, "optimizer": "sgd", "batch_size": 256, "l2": 5e-4, "dropout": 0.5, "width": 1.0}
+    | {"augment": ("crop", "hflip", "colour", "scale")},
+}
+_RATES = {("finetune", "adam"): 1e-5, ("finetune", "sgd"): 1e-4, ("scratch", "adam"): 1e-4, ("scratch", "sgd"): 1e-2}
+_ONLY_FOR = {
+    ("head",): ("copies", "refit"),
+    ("finetune",): ("unfreeze",),
+    ("scratch",): ("dropout", "width", "start_from"),
+    ("finetune", "scratch"): ("epochs", "optimizer", "learning_rate", "l2", "patience"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None means the method's own default. docs/training.md explains each."""
+
+    method: str = "head"
+    architecture: str | None = None
+    steps: int | None = None
+    size: int | None = None
+    width: float | None = None
+    crop: str | None = None
+    seed: int = 0
+    augment: Sequence[str] | None = None
+    scales: Sequence[int] | None = None
+    copies: int | None = None
+    refit: bool | None = None
+    block_updates: int = 2500
+    epochs: int | None = None
+    optimizer: str | None = None
+    learning_rate: float | None = None
+    patience: int | None = None
+    batch_size: int | None = None
+    l2: float | None = None
+    dropout: float | None = None
+    unfreeze: int | None = None
+    start_from: str | None = None
+    engine: str = "auto"
+    threads: int | None = None
+
+    def resolved(self) -> "Settings":
+        """Checked, and with the method's defaults filled in."""
+        require_choice("the method", self.method, METHODS)
+        for methods, names in _ONLY_FOR.items():
+            for name in names:
+                if getattr(self, name) is not None and self.method not in methods:
+                    raise UsageError(f"{name.replace('_', '-')} applies to the {' and '.join(methods)} method only")
+        defaults = _DEFAULTS[self.method]
+        full = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
+        for name in "learning_rate", "batch_size", "block_updates", "patience":
+            require_positive(name.replace("_", "-"), getattr(full, name))
+        for name, most in ("dropout", 0.95), ("l2", 1), ("epochs", 10**6), ("copies", 100), ("seed", 2**31 - 1):
+            if not 0 <= (getattr(full, name) or 0) <= most:
+                raise UsageError(f"{name} must be from 0 to {most}, not {getattr(full, name)}")
+        for name in full.augment or ():
+            require_choice("an augmentation", name, AUGMENTATIONS)
+        if full.unfreeze not in (None, 1, 2, 3, 4, 5):
+            raise UsageError(f"unfreeze must be a block from 1 to 5, not {full.unfreeze}")
+        if full.optimizer is None:
+            return full
+        require_choice("the optimizer", full.optimizer, OPTIMIZERS)
+        rate = full.learning_rate or _RATES[full.method, full.optimizer]
+        return replace(full, learning_rate=rate, patience=full.patience or 4)
