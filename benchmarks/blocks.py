@@ -13,9 +13,8 @@ VARIANTS = [("vgg16", None), ("residual", None), ("dense", None), *(("dfrnn", st
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, metavar="DIR")
 folder = parser.parse_args().folder
-print(
-    "| First block | Parameters | pool1 variance unexplained | Validation | Test (95% interval) |\n|---|---|---|---|---|"
-)
+print("| First block | Parameters | pool1 variance unexplained | Validation | Test (95% interval) |")
+print("|---|---|---|---|---|")
 for name, steps in VARIANTS:
     said = []
     with tempfile.TemporaryDirectory() as scratch:

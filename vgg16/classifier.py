@@ -1,5 +1,6 @@
 """The classifier that users hold."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ from vgg16.weights import Weights, WeightsSource, as_weights
 from vgg16.weights.model import FAMILIAR
 
 ENGINES = ("auto", "native", "tensorflow")
+
+# At about 65 ms each, these take the native engine as long as TensorFlow is taken to need to start and compile.
+_GPU_WORTHY_IMAGES_A_THREAD = 500
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # Linux and WSL
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ class Classifier:
         top_k: int = 5,
         threads: int | None = None,
         batch_size: int | None = None,
+        expected_images: int = 0,
     ) -> None:
+        """`expected_images` lets the `auto` engine decide whether a GPU would repay TensorFlow's start."""
         require_choice("the engine", engine, ENGINES)
         for name, value in ("top_k", top_k), ("threads", threads), ("batch_size", batch_size):
             require_positive(name, value)
@@ -56,16 +63,18 @@ class Classifier:
         }
         self._options |= {"top_k": top_k, "threads": threads, "batch_size": batch_size}
         self.top_k = min(top_k, len(self.weights.labels))
-        size = self.weights.architecture.size
-        scales = choose_scales(protocol, scales, size, self.weights.crop)
-        self.protocol = Protocol(protocol, crop or self.weights.crop, size, self.weights.mean[::-1], scales)
-        self.engine = "native" if engine == "auto" else engine
+        self.protocol = protocol_for(self.weights, crop, protocol, scales)
+        self.engine = _fastest_engine(expected_images, threads or usable_cores()) if engine == "auto" else engine
         runner = _make_engine(self.engine, self.weights, threads)
         self.pipeline = Pipeline(runner, threads or usable_cores(), batch_size or runner.batch_size)
 
     def __reduce__(self) -> tuple:
         """Compiled code can't be pickled, so a worker process makes its own from the same settings."""
         return partial(Classifier, **self._options), (self.weights,)
+
+    @property
+    def marks_unfamiliar(self) -> bool:
+        return FAMILIAR in self.weights.arrays
 
     def classify(self, image: Source) -> Result:
         """Raises ImageError for an image that can't be used."""
@@ -82,7 +91,7 @@ class Classifier:
         self, images: Iterable[Source], look: Callable[[Picture], Any] | None
     ) -> Iterator[tuple[Result, Any]]:
         """Each result, with what `look` made of the decoded picture."""
-        layers = ["fc8", self.weights.architecture.feature_layer] if FAMILIAR in self.weights.arrays else ["fc8"]
+        layers = ["fc8", self.weights.architecture.feature_layer] if self.marks_unfamiliar else ["fc8"]
         for outcome in self.pipeline.stream(images, self.job(layers, self._rank, look)):
             predictions, unfamiliar = outcome.value or ((), None)
             yield Result(outcome.path, predictions, outcome.error, unfamiliar), outcome.seen
@@ -118,11 +127,27 @@ class Classifier:
         labels = self.weights.labels
         best = np.argsort(-shares, kind="stable")[: self.top_k].tolist()
         predictions = tuple(Prediction(i, labels[i].id, labels[i].name, float(shares[i])) for i in best)
-        if FAMILIAR not in self.weights.arrays:
+        if not self.marks_unfamiliar:
             return predictions, None
         features = [output[self.weights.architecture.feature_layer] for output in outputs]
         rows = [feature.reshape(-1, feature.shape[-1]) for feature in features]
         return predictions, is_unfamiliar(self.weights[FAMILIAR], np.concatenate(rows))
+
+
+def protocol_for(weights: Weights, crop: str | None, name: str, scales: Sequence[int] | None) -> Protocol:
+    size = weights.architecture.size
+    return Protocol(
+        name, crop or weights.crop, size, weights.mean[::-1], choose_scales(name, scales, size, weights.crop)
+    )
+
+
+def _fastest_engine(images: int, threads: int) -> str:
+    """Imports TensorFlow only where a GPU's driver is present and the job is large."""
+    if images < _GPU_WORTHY_IMAGES_A_THREAD * threads or not any(map(os.path.exists, _GPU_DEVICES)):
+        return "native"
+    from vgg16.graph.engine import has_gpu
+
+    return "tensorflow" if has_gpu() else "native"
 
 
 def _make_engine(name: str, weights: Weights, threads: int | None) -> Engine:

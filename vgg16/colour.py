@@ -85,7 +85,7 @@ def _transform(profile: bytes, mode: str) -> Any:
 
     try:
         transform = ImageCms.buildTransform(
-            io.BytesIO(profile),  # type: ignore[arg-type]
+            io.BytesIO(profile),
             ImageCms.createProfile("sRGB"),
             mode,
             "RGB",

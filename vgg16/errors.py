@@ -21,6 +21,10 @@ class TrainingError(Vgg16Error):
     """A training run can't go on."""
 
 
+class ClusterError(Vgg16Error):
+    """A run on Ray can't go on."""
+
+
 class StorageError(Vgg16Error):
     """The cache or an output can't be written."""
 

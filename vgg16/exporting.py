@@ -13,6 +13,9 @@ from vgg16.outputs import PathLike, check_output, replacing
 from vgg16.weights import Weights, WeightsSource, as_weights, safetensors_file
 from vgg16.weights.model import OXFORD_MEAN
 
+# Moving a mean into the bias is exact except at the padded border, where it errs by the shift itself.
+_MOST_MEAN_SHIFT = 0.5
+
 
 def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = False) -> None:
     """Write `.npy`, `.keras`, `.onnx` or `.safetensors`, by the name's ending."""
@@ -64,6 +67,8 @@ def _write_npy(weights: Weights, file: Path) -> None:
     layers = {name: list(pair) for name, pair in weights.items()}
     kernel, bias = layers["conv1_1"]
     shift = np.array(OXFORD_MEAN) - weights.mean
+    if np.abs(shift).max() > _MOST_MEAN_SHIFT:
+        raise UsageError("a classic .npy implies the Oxford mean, which is far from this model's; use .keras or .onnx")
     layers["conv1_1"] = [kernel, (bias + np.einsum("rcio,i->o", kernel, shift)).astype(np.float32)]
     with open(file, "wb") as stream:
         np.lib.format.write_array_header_1_0(stream, {"descr": "|O", "fortran_order": False, "shape": ()})

@@ -24,7 +24,8 @@ class Found:
 def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Found:
     """Folders are searched recursively, in sorted order. Anything else is kept, to succeed or fail later."""
     found = Found()
-    for path in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for named in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = os.fspath(named)
         before = len(found.paths)
         if os.path.isdir(path):
             _walk(path, found)

@@ -20,10 +20,10 @@ from vgg16.errors import ImageError
 
 @dataclass(frozen=True)
 class NamedSource:
-    """An image whose path is not a local file's: `read` fetches its bytes, or raises OSError."""
+    """An image whose path is not a local file's: `fetch` gives its bytes or a local path, or raises OSError."""
 
     path: str
-    read: Callable[[], bytes]
+    fetch: Callable[[], bytes | str]
 
 
 Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource
@@ -94,7 +94,7 @@ def path_of(source: object) -> str | None:
 
 
 def load_picture(source: Source, short_side: int | None = None) -> Picture:
-    """Decode `source`. A large one is shrunk as far as leaves good pixels for a short side of `short_side`."""
+    """Decode `source`. A large one is shrunk as far as still suits a final short side of `short_side`."""
     try:
         with ExitStack() as stack:
             if isinstance(source, np.ndarray):
@@ -130,16 +130,21 @@ def read_stream(stream: IO[bytes]) -> bytes:
 
 
 def _stream(source: object, stack: ExitStack) -> IO[bytes]:
+    if isinstance(source, NamedSource):
+        try:
+            source = source.fetch()
+        except OSError as error:
+            raise ImageError(
+                "no such file or directory" if isinstance(error, FileNotFoundError) else f"can't fetch it ({error})"
+            ) from error
     if isinstance(source, str | os.PathLike):
         mode = os.stat(source).st_mode
         if stat.S_ISDIR(mode):
-            os.scandir(source).close()  # a folder that can't be listed says why
+            os.scandir(os.fspath(source)).close()  # a folder that can't be listed says why
         if not stat.S_ISREG(mode):  # opening a named pipe would wait for ever
             raise ImageError("is a folder" if stat.S_ISDIR(mode) else "not a regular file")
         return stack.enter_context(open(source, "rb"))
-    if isinstance(source, NamedSource):
-        source = source.read()
-    elif hasattr(source, "read"):
+    if hasattr(source, "read"):
         source = read_stream(source)  # type: ignore[arg-type]
     if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)

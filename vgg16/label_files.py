@@ -69,8 +69,9 @@ def _table(path: PathLike, header: list[str | None], lines: list[str], skipped: 
                 f"{where} has more cells than the header; put quotes round a name that holds {delimiter!r}"
             )
         named = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
-        if any("\n" in cell for cell in named.values()):
-            raise UsageError(f"{where} has an unclosed quote")
+        # A quote left open swallows the rows after it. A note of several lines looks different.
+        if any("\n" in cell for cell in named.values()) or any(delimiter in cell.partition("\n")[2] for cell in cells):
+            raise UsageError(f"{where} has an unclosed quote, or a cell of several lines that looks like more rows")
         if "file" not in named:
             raise UsageError(f"{where} names no file")
         rows.append(Row(where, named))

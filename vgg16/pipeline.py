@@ -14,7 +14,7 @@ from PIL import Image
 
 from vgg16.engine import Engine
 from vgg16.errors import ImageError, UsageError
-from vgg16.images import NamedSource, Picture, Source, load_picture, path_of, read_stream
+from vgg16.images import Picture, Source, load_picture, path_of, read_stream
 from vgg16.protocols import View
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ def _take(source: Source, short_side: int) -> _Taken:
     try:
         if isinstance(source, np.ndarray | Image.Image):
             return load_picture(source, short_side)
-        if hasattr(source, "read") and not isinstance(source, NamedSource):
+        if hasattr(source, "read"):
             return read_stream(source)  # type: ignore[arg-type]
     except ImageError as error:
         return error

@@ -114,7 +114,9 @@ FORMATS: dict[str, type[Format]] = {"text": Text, "jsonl": JsonLines, "csv": Csv
 
 def format_for(path: str | None) -> str:
     suffix = os.path.splitext(path or "")[1].lower()
-    return {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}.get(suffix, "text")
+    return {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}.get(
+        suffix, "text"
+    )
 
 
 def shape_text(shape: Iterable[int]) -> str:

@@ -13,29 +13,35 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from vgg16.classifier import Classifier, LayerTrace
-from vgg16.cli import common, pictures
+from vgg16.cli import common, pictures, ray
 from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.errors import UsageError
 from vgg16.outputs import check_output
 from vgg16.result_file import ResultWriter, result_file
-from vgg16.weights.model import FAMILIAR
 from vgg16.writers import FORMATS, format_for, shape_text
 
 
 def add_options(parser: ArgumentParser) -> None:
     common.add_paths(parser)
     parser.add_argument("-k", "--top-k", type=positive, default=5, metavar="N", help="default: 5")
-    parser.add_argument("--format", choices=FORMATS, help="default: from the output's extension, else text")
+    parser.add_argument(
+        "--format", choices=[*FORMATS, "parquet"], help="default: from the output's extension, else text"
+    )
     parser.add_argument("-o", "--output", metavar="FILE")
     add_resume_or_overwrite(parser)
     common.add_engine(parser)
     common.add_protocol(parser)
     parser.add_argument("--trace", action="store_true", help="print each layer's output shape and time")
+    ray.add_options(parser)
     pictures.add_options(parser)
 
 
 def run(options: Namespace) -> int:
+    if options.ray:
+        return ray.run(options, "Classified")
     options.format = options.format or format_for(options.output)
+    if options.format == "parquet":
+        raise UsageError("Parquet output needs --ray; for one machine, add --ray local")
     if options.resume and not options.output:
         raise UsageError("--resume needs the output file: add -o FILE")
     if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
@@ -45,7 +51,7 @@ def run(options: Namespace) -> int:
     if options.output:
         check_output(options.output, options.overwrite or options.resume, inputs)
     drawing = pictures.Pictures(options, found.paths, inputs)
-    classifier = common.classifier_for(options)
+    classifier = common.classifier_for(options, len(found.paths))
     with ExitStack() as stack:
         drawing.start(classifier, stack)
         writer = stack.enter_context(_writer(options, classifier, found.paths))
@@ -63,15 +69,15 @@ def run(options: Namespace) -> int:
 
 
 def _writer(options: Namespace, classifier: Classifier, paths: list[str]) -> AbstractContextManager[ResultWriter]:
-    form = FORMATS[options.format](classifier.top_k, FAMILIAR in classifier.weights.arrays)
+    form = FORMATS[options.format](classifier.top_k, classifier.marks_unfamiliar)
     if options.output:
-        return result_file(options.output, form, run_settings(options, classifier, paths), options.resume)
+        return result_file(options.output, form, _run_settings(options, classifier, paths), options.resume)
     writer = ResultWriter(sys.stdout.buffer, "standard output", form)
     writer.start()
     return nullcontext(writer)
 
 
-def run_settings(options: Namespace, classifier: Classifier, paths: list[str]) -> dict[str, Any]:
+def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) -> dict[str, Any]:
     """Whatever would make a resumed run's rows differ from the earlier ones."""
     return {
         "weights": classifier.weights.fingerprint,

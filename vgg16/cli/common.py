@@ -69,8 +69,8 @@ def classifier_options(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if name in options}
 
 
-def classifier_for(options: Namespace) -> Classifier:
-    return Classifier(weights_for(options), **classifier_options(options))
+def classifier_for(options: Namespace, images: int = 0) -> Classifier:
+    return Classifier(weights_for(options), expected_images=images, **classifier_options(options))
 
 
 def named_paths(options: Namespace) -> list[str]:
@@ -161,7 +161,6 @@ def check_outputs(options: Namespace, inputs: Sequence[Any], resuming: bool = Fa
 def closing_summary(verb: str, images: int, failed: int, passed_over: int) -> int:
     """Say how a run over several files went, and return its exit status."""
     if images > 1 or passed_over:
-        notice(
-            f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed; {passed_over:,} other files passed over"
-        )
+        done = f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed"
+        notice(f"{done}; {passed_over:,} other files passed over")
     return 1 if failed else 0

@@ -7,7 +7,7 @@ examples:
 
 from argparse import ArgumentParser, Namespace
 
-from vgg16.cli import common
+from vgg16.cli import common, ray
 from vgg16.cli.options import add_resume_or_overwrite
 from vgg16.embedding import POOLS, embed, save_embeddings
 from vgg16.errors import UsageError
@@ -20,14 +20,20 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE.npz", required=True)
     add_resume_or_overwrite(parser)
     common.add_engine(parser)
+    ray.add_options(parser)
+    parser.add_argument("--format", choices=("npz", "parquet"), help="of the part files of --ray (default: npz)")
 
 
 def run(options: Namespace) -> int:
-    if options.resume:
-        raise UsageError("embed can resume only the part files of a --ray run")
+    if options.ray:
+        return ray.run(options, "Embedded")
+    if options.resume or options.format == "parquet":
+        raise UsageError("--resume and Parquet need part files; for one machine, add --ray local")
     found = common.images_for(options)
     common.check_outputs(options, [*found.paths, options.files_from, common.weights_file(options)])
-    embeddings = embed(common.classifier_for(options), common.sources(found.paths), options.layer, options.pool)
+    embeddings = embed(
+        common.classifier_for(options, len(found.paths)), common.sources(found.paths), options.layer, options.pool
+    )
     failures = save_embeddings(common.watch(embeddings, len(found.paths)), options.output, options.overwrite)
     for failure in failures:
         common.notice(f"{failure.path}: {failure.error}")

@@ -30,10 +30,9 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    if options.output or options.plot:
-        inputs = [*find_images(options.folder).paths, options.labels, common.weights_file(options)]
-        common.check_outputs(options, inputs)
-    evaluation = evaluate(common.classifier_for(options), options.folder, options.labels, common.watch)
+    paths = find_images(options.folder).paths
+    common.check_outputs(options, [*paths, options.labels, common.weights_file(options)])
+    evaluation = evaluate(common.classifier_for(options, len(paths)), options.folder, options.labels, common.watch)
     for failure in evaluation.failures:
         common.notice(f"{failure.path}: {failure.error}")
     form = options.format or ("json" if (options.output or "").lower().endswith(".json") else "text")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -93,6 +94,8 @@ class NativeEngine:
         self, operations: Operations, layer: Layer, pool: bool, sources: list[Map | np.ndarray]
     ) -> Map | np.ndarray:
         source, arrays = sources[0], [_array(source) for source in sources]
+        if layer.kind in ("add", "sigmoid", "concat", "lrn"):
+            return operations.by_bands(partial(_unweighted, layer), arrays, layer.channels)
         if not layer.weights:
             return _unweighted(layer, arrays)
         weights = (self._packed[layer.weights], layer.channels, layer.relu)
@@ -136,7 +139,7 @@ def _windows(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         return array
     if array.shape[1:] == shape:
         return array.reshape(len(array), -1)
-    windows = sliding_window_view(array, shape, axis=(1, 2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(array, shape, axis=(1, 2, 3))
     return windows.reshape(*windows.shape[:3], -1)
 
 

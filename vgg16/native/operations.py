@@ -25,6 +25,8 @@ from vgg16.native.layout import (
 from vgg16.native.packing import Packed
 from vgg16.native.targets import Target
 
+_BAND_ROWS = 8
+
 
 @dataclass(frozen=True)
 class Map:
@@ -97,16 +99,25 @@ class Operations:
         return Map(self.workspace.take(shape), rows, columns, channels)
 
     def to_map(self, array: np.ndarray) -> Map:
-        result = self.new_map(*array.shape)
-        result.inside[...] = array
-        result.data[..., result.channels :] = 0
+        return self.by_bands(lambda bands: bands[0], [array], array.shape[-1])
+
+    def by_bands(
+        self, function: Callable[[list[np.ndarray]], np.ndarray], arrays: list[np.ndarray], channels: int
+    ) -> Map:
+        """Apply a NumPy function of single pixels a few rows at a time, so that its temporaries stay in cache."""
+        images, rows, columns, _ = arrays[0].shape
+        result = self.new_map(images, rows, columns, channels)
+        result.data[..., channels:] = 0
+        for start in range(0, rows, _BAND_ROWS):
+            band = slice(start, start + _BAND_ROWS)
+            result.inside[:, band] = function([array[:, band] for array in arrays])
         return result.clear_border()
 
     def first_convolution(self, pixels: np.ndarray, mean: np.ndarray, packed: Packed, channels: int, relu: bool) -> Map:
         images, rows, columns, _ = pixels.shape
         conv = Conv(self.target, 3, stored_channels(channels), relu, pool=False)
         _require(packed.values, np.float32, 27 * conv.outputs)
-        source, result = self.new_map(*pixels.shape, stride=3), self.new_map(images, rows, columns, channels)
+        source, result = self.new_map(images, rows, columns, 3, stride=3), self.new_map(images, rows, columns, channels)
         # Whole rows at a time: NumPy is slow over an axis of three.
         lines = source.data.reshape(images, source.data.shape[1], -1)[:, 1 : rows + 1, 3 : 3 * columns + 3]
         np.subtract(pixels.reshape(images, rows, columns * 3), np.tile(mean, columns), out=lines)

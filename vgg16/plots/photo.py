@@ -26,7 +26,7 @@ def result_figure(
     traces: Sequence[LayerTrace] = (),
     figure: Figure | None = None,
 ) -> Figure:
-    """The original, the crop and the network's input beside the best classes. Pass `figure` to draw in your own."""
+    """The original, the crop and the network's input beside the best classes, in a new figure or `figure`."""
     protocol = classifier.protocol
     picture = image if isinstance(image, Picture) else load_picture(image, max(protocol.scales))
     pools = [trace for trace in traces if trace.name.startswith("pool")]
@@ -37,7 +37,9 @@ def result_figure(
     figure = figure or Figure()
     figure.set_size_inches(width, height)
     figure.set_layout_engine("constrained")
-    upper, lower = figure.subfigures(2, height_ratios=[top, height - top]) if pools else (figure, None)
+    upper, lower = (
+        figure.subfigures(2, squeeze=False, height_ratios=[top, height - top])[:, 0] if pools else (figure, None)
+    )
     *pictures, bars = upper.subplots(1, panels + 1, width_ratios=[1] * panels + [1.15])
     title = path_tail(result.path) + (" (unfamiliar)" if result.unfamiliar else "")
     upper.suptitle(title, **literal(title))

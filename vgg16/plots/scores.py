@@ -22,7 +22,7 @@ _MOST_CLASSES = 30
 
 def evaluation_figure(evaluation: "Evaluation") -> Figure:
     figure = Figure(figsize=(15, 8), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[1.25, 1])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.25, 1])[0]
     figure.suptitle(f"Top-1 {evaluation.top1:.1%} and top-5 {evaluation.top5:.1%} on {evaluation.images:,} images")
     _confusion_matrix(left.subplots(), evaluation)
     mistakes = evaluation.worst_mistakes(9)

@@ -76,7 +76,7 @@ def train(
 
 def _architecture(settings: Settings, base: Weights | None) -> Architecture:
     start = replace(base.architecture, head="pooled") if base else Architecture(width=settings.width or 1)
-    chosen = {"name": settings.architecture, "steps": settings.steps, "size": settings.size}
+    chosen: dict[str, Any] = {"name": settings.architecture, "steps": settings.steps, "size": settings.size}
     architecture = replace(start, **{name: value for name, value in chosen.items() if value is not None})
     if settings.steps and architecture.name != "dfrnn":
         raise UsageError("steps applies to the dfrnn architecture only")
@@ -156,7 +156,8 @@ class _Run:
     def _features(self, model: Weights, copies: int) -> tuple[Features, Features]:
         """What fc8 reads. Each training photo also gives `copies` augmented rows."""
         settings, layer = self.settings, model.architecture.feature_layer
-        classifier = Classifier(model, engine=settings.engine, threads=settings.threads)
+        photos = len(self.data.training.paths) * (1 + copies)
+        classifier = Classifier(model, engine=settings.engine, threads=settings.threads, expected_images=photos)
         augment = Augmenter(classifier.protocol, settings.augment or (), settings.scales)
 
         def views(picture: Any) -> list[np.ndarray]:

@@ -79,10 +79,10 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
     _mention(listener, "Left out of validation, as the same photo is in training", list(repeats.values()))
     if not (held := [path for path in held if path not in repeats]):
         raise UsageError("no photos are left for validation; a class needs at least two different photos")
-    splits = [Split(part, np.array([truths[path] for path in part])) for part in (kept, held)]
-    _describe(names, *splits, listener=listener)
+    learned, checked = (Split(part, np.array([truths[path] for path in part])) for part in (kept, held))
+    _describe(names, learned, checked, listener)
     mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
-    return Data(labels, splits[0], splits[1], tuple(mean.round(3).tolist()), len(looked) - len(sketches))
+    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), len(looked) - len(sketches))
 
 
 def _in_folders(top: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:

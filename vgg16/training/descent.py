@@ -39,7 +39,8 @@ class Descent:
 
     def __init__(self, state: State, data: Data, settings: Any, listener: Listener) -> None:
         self.state, self.data, self.settings, self.listener = state, data, settings, listener
-        self.frozen = Classifier(state.start, engine=settings.engine, threads=settings.threads)
+        photos = len(data.training.paths) * settings.epochs
+        self.frozen = Classifier(state.start, engine=settings.engine, threads=settings.threads, expected_images=photos)
         self.augment = Augmenter(self.frozen.protocol, settings.augment, settings.scales)
         trained = _trained_layers(state.start.architecture, settings.unfreeze or 1)
         self.given = sorted({name for layer in trained.values() for name in layer.sources} - set(trained))

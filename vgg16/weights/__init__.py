@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from vgg16 import cache
@@ -11,7 +12,7 @@ from vgg16.errors import WeightsError
 from vgg16.weights.download import default_weights_file
 from vgg16.weights.model import Weights, cached_weights, store
 
-__all__ = ["Weights", "WeightsSource", "as_weights", "chosen_file", "load_weights"]
+__all__ = ["Weights", "WeightsSource", "as_weights", "chosen_file", "load_weights", "receive_weights"]
 
 WeightsSource = Weights | str | os.PathLike[str] | None
 
@@ -34,7 +35,14 @@ def load_weights(path: str | os.PathLike[str] | None = None, *, progress: bool =
     except OSError as error:
         raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
     folder = cache.root() / "weights" / cache.key(stamp)
-    cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _convert(file, stamp, into))
+    cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _fill(into, stamp, lambda: _read(file)))
+    return cached_weights(folder)
+
+
+def receive_weights(name: str, fetch: Callable[[], Weights]) -> Weights:
+    """Weights from another machine, fetched once into this one's cache. The next new weights displace them."""
+    folder = cache.root() / "weights" / name
+    cache.entry(folder / "arrays", _CONVERSION_VERSION, lambda into: _fill(into, [""], fetch))
     return cached_weights(folder)
 
 
@@ -50,12 +58,18 @@ def _stamp(path: str) -> list[str | int]:
     return [path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
-def _convert(file: Path, stamp: list[str | int], into: Path) -> None:
+def _read(file: Path) -> Weights:
     from vgg16.weights.formats import read_weights
 
-    (into.parent / "source.json").write_text(json.dumps(stamp))
+    return read_weights(file)
+
+
+def _fill(into: Path, stamp: list[str | int], read: Callable[[], Weights]) -> None:
+    record = into.parent / "source.json"
+    record.unlink(missing_ok=True)
     _prune(into.parent.parent)
-    store(read_weights(file), into)
+    record.write_text(json.dumps(stamp))
+    store(read(), into)
 
 
 def _prune(entries: Path) -> None:

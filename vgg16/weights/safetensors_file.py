@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from vgg16.errors import WeightsError
 from vgg16.weights.identify import identify, pair_up
@@ -28,7 +28,7 @@ _TORCH_DENSE = {
 
 def write(weights: Weights, file: Path) -> None:
     description = json.dumps({"version": FORMAT_VERSION, **weights.describe()})
-    save_file(weights.named_arrays(), file, {_METADATA_KEY: description})
+    file.write_bytes(save(weights.named_arrays(), {_METADATA_KEY: description}))  # save_file hides OSError
 
 
 def read(file: Path) -> Weights:

@@ -1,0 +1,38 @@
+"""The --ray option of `classify` and `embed`."""
+
+from argparse import ArgumentParser, Namespace
+
+from vgg16.cli import common
+from vgg16.errors import UsageError
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster (`local` starts one); -o names a folder")
+
+
+def run(options: Namespace, verb: str) -> int:
+    from vgg16.distributed import Classify, Embed, cluster, run_on_ray
+
+    if not options.output:
+        raise UsageError("--ray needs a folder for its part files: add -o FOLDER")
+    for name in "trace", "plot", "show", "explain", "report":
+        if getattr(options, name, None) not in (None, False):
+            raise UsageError(f"--{name} doesn't work with --ray")
+    cluster.prepare(options.ray)
+    task = (
+        Embed(options.layer, options.pool, options.format or "npz")
+        if verb == "Embedded"
+        else Classify(options.format or "jsonl")
+    )
+    totals = run_on_ray(
+        options.ray,
+        task,
+        common.named_paths(options),
+        options.output,
+        weights=common.weights_for(options),
+        resume=options.resume,
+        overwrite=options.overwrite,
+        watch=common.watch,
+        **common.classifier_options(options),
+    )
+    return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over)
