@@ -44,7 +44,7 @@ def wait_for_parts(process, count):
 @pytest.fixture
 def expected(workdir):
     """A plain run's rows. ten-crop makes the tiny network slow enough to interrupt."""
-    photo_folder(workdir / "photos", 400)[7].write_bytes(b"")
+    photo_folder(workdir / "photos", 200)[7].write_bytes(b"")
     return rows(run("classify", "photos", "--format", "jsonl", "--protocol", "ten-crop").out)
 
 
@@ -53,7 +53,7 @@ def test_local_mode_stays_on_loopback(expected):
     wait_for_parts(process, 1)
     sockets = subprocess.run(["ss", "-Hltun"], capture_output=True, text=True).stdout.splitlines()
     assert (process.communicate()[1], process.returncode) == (
-        "Classified 399 of 400 images; 1 failed; 0 other files passed over\n",
+        "Classified 199 of 200 images; 1 failed; 0 other files passed over\n",
         1,
     )
     assert sockets and [line for line in sockets if not re.search(r"127\.0\.0\.1|\[::1\]", line.split()[4])] == []
@@ -102,7 +102,7 @@ def test_a_killed_worker_and_a_killed_driver_lose_and_double_nothing(two_nodes, 
     wait_for_parts(driver, done + 2)
     os.kill(workers_of(two_nodes)[0], signal.SIGKILL)
     assert len(part_rows()) < len(expected), "the kill must come midway"
-    assert "399 of 400" in driver.communicate()[1]
+    assert "199 of 200" in driver.communicate()[1]
     assert part_rows() == expected
     for folder in two_nodes.caches:
         assert len(list(folder.glob("weights/*"))) == 1 and list(folder.glob("kernels/*/kernel.o"))

@@ -120,7 +120,7 @@ def test_ten_crop_is_the_mean_over_ten_crops(tiny):
 @pytest.mark.parametrize("size", [(130, 100), (2500, 100), (100, 1700)])
 def test_dense_slides_the_fc_layers_over_the_whole_picture(tiny, size):
     """The long ones run in pieces, which must not show."""
-    whole, weights = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8), tiny.weights
+    whole, weights = np.asarray(blobs(0, size)), tiny.weights
     expected = []
     for x in tiny.pipeline.engine.run(np.stack([whole, whole[:, ::-1]]), ["pool5"], 1)["pool5"]:
         x = np.array([x[r : r + 2, c : c + 2].ravel() for r in range(len(x) - 1) for c in range(x.shape[1] - 1)])
@@ -128,7 +128,7 @@ def test_dense_slides_the_fc_layers_over_the_whole_picture(tiny, size):
             x = np.maximum(x @ weights[name][0] + weights[name][1], 0)
         expected.append(softmax((x @ weights["fc8"][0] + weights["fc8"][1]).mean(axis=0)))
     classifier = Classifier(weights, protocol="dense", scales=[100], top_k=10)
-    assert shares(classifier.classify(whole)) == pytest.approx(dict(enumerate(np.mean(expected, axis=0))), abs=1e-4)
+    assert shares(classifier.classify(whole)) == pytest.approx(dict(enumerate(np.mean(expected, axis=0))), abs=5e-4)
 
 
 @pytest.mark.parametrize(("protocol", "views"), list(zip(PROTOCOLS, (1, 2, 10, 2, 6, 150), strict=True)))

@@ -48,6 +48,8 @@ class Network:
         for name, layer in weighted.items():
             # He's scale lets a deep stack train from nothing; pixels are about 64 times unit size.
             spread = 2 / 64**2 if layer.sources == ("input",) else 2 if layer.relu else 1
+            if name == "fc8":
+                spread = 0.01  # a first guess near even odds, so that the first steps are small
             start = "zeros" if name in arrays else keras.initializers.VarianceScaling(spread)
             options = {"name": name, "kernel_initializer": start}
             options["activation"] = "relu" if layer.relu and layer.name == name else None  # shared: see apply

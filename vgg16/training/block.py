@@ -32,7 +32,9 @@ def fit_first_block(
     first.kernel.assign(first.kernel * _PIXEL_UNIT)
     variables = [variable for layer in student.layers.values() for variable in layer.trainable_variables]
     warm = int(updates * _WARM_SHARE)
-    rate = keras.optimizers.schedules.CosineDecay(_PEAK_RATE / 25, updates - warm, 0, None, _PEAK_RATE, warm)
+    rate = keras.optimizers.schedules.CosineDecay(
+        _PEAK_RATE / 25, updates - warm, warmup_target=_PEAK_RATE, warmup_steps=warm
+    )
     optimizer = keras.optimizers.Adam(rate, global_clipnorm=1.0)
 
     def patches(count: int) -> np.ndarray:

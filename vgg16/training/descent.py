@@ -23,6 +23,7 @@ from vgg16.weights import Weights
 from vgg16.weights.model import Pair
 
 _MOMENTUM = 0.9
+_MOST_GRADIENT = 5.0  # not in the paper; without it, its rate can overflow with small batches
 _MOST_RATE_DROPS = 3
 _COLLAPSED_EPOCHS = 3
 # Floats of activations in one pass, about 1 GB before gradients. A larger batch is accumulated.
@@ -49,7 +50,9 @@ class Descent:
         names = dict.fromkeys(layer.weights for layer in trained.values() if layer.weights)
         self.variables = [variable for name in names for variable in self.network.layers[name].trainable_variables]
         self.optimizer = (
-            keras.optimizers.Adam() if settings.optimizer == "adam" else keras.optimizers.SGD(momentum=_MOMENTUM)
+            keras.optimizers.Adam()
+            if settings.optimizer == "adam"
+            else keras.optimizers.SGD(momentum=_MOMENTUM, global_clipnorm=_MOST_GRADIENT)
         )
         self.optimizer.build(self.variables)
         self.class_weights = class_weights(data.training.truths)
