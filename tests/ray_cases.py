@@ -18,6 +18,7 @@ if [name for _, name in socket.if_nameindex() if Path(f"/proc/sys/net/ipv4/conf/
     pytest.skip("run through test_ray.py", allow_module_level=True)
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or tests running beside these starve the workers
 
 
 def unroutable_packets():

@@ -148,6 +148,9 @@ def test_scratch_learns_and_a_killed_run_resumes_to_the_same_model(data):
     assert "unfinished run" in run(*words, "-o", "killed.safetensors").err
     assert "seed: 0, now 1" in run(*words, "-o", "killed.safetensors", "--resume", "--seed", 1).err
     resumed = run(*words, "-o", "killed.safetensors", "--resume", "--plot", "curves.png")
+    assert all(
+        line.startswith(("3 classes", "Epoch", "Valid", "Keeping", "Saved")) for line in resumed.err.splitlines()
+    )
     assert "Epoch 1:" not in resumed.err and not os.path.exists("killed.safetensors.checkpoint")
     np.testing.assert_allclose(load_weights("killed.safetensors")["conv3_1"][0], whole.weights["conv3_1"][0], atol=1e-5)
     deeper = train(

@@ -13,6 +13,8 @@ from vgg16.errors import StorageError
 
 _MANIFEST = "manifest.json"
 
+before_building: list[Callable[[], None]] = []  # lets the command line explain the wait
+
 
 def root() -> Path:
     if chosen := os.environ.get("VGG16_CACHE"):
@@ -32,6 +34,8 @@ def entry(folder: Path, version: str, build: Callable[[Path], None]) -> Path:
         return folder
     from filelock import FileLock
 
+    while before_building:
+        before_building.pop()()
     partial = folder.with_name(folder.name + ".partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

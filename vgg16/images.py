@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from math import prod
 from typing import IO
 
 import numpy as np
@@ -214,7 +215,8 @@ def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
     drafted, least = None, round(_OVERSAMPLING * (short_side or 0))
     if ours and least and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
         drafted = image.draft(None, (least, least))
-    with _memory.reserve(image.width * image.height):
+    # A progressive JPEG holds all its coefficients, however small it is decoded.
+    with _memory.reserve(prod(size if image.info.get("progressive") else image.size)):
         image.load()
         if not drafted:
             size = image.size  # TIFF turns itself upright as it loads

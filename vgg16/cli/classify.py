@@ -56,14 +56,16 @@ def run(options: Namespace) -> int:
         drawing.start(classifier, stack)
         writer = stack.enter_context(_writer(options, classifier, found.paths))
         paths = writer.remaining(found.paths)
-        progress = common.Progress(len(paths))
+        progress, to_terminal = common.Progress(len(paths)), sys.stdout.isatty() and not options.output
         for result, seen in progress.over(classifier.classify_and_look(common.sources(paths), drawing.look)):
             picture, jpeg = seen or (None, None)
             traces = classifier.trace(picture) if options.trace and picture else []
-            with progress.hidden():
+            with progress.hidden(bool(traces or result.error) or to_terminal):
                 if traces:
                     _print_trace(traces, options.format)
                 writer.write(result)
+                if result.error and options.output:
+                    common.notice(f"{result.path}: {result.error}")
             drawing.add(result, picture, jpeg, traces)
     return common.closing_summary("Classified", writer.earlier.total() + len(paths), writer.failed, found.passed_over)
 

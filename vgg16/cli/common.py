@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from PIL import Image
 
+from vgg16 import cache
 from vgg16.classifier import ENGINES, Classifier
 from vgg16.cli.options import positive, scale_list
 from vgg16.errors import UsageError
@@ -61,6 +62,8 @@ def weights_for(options: Namespace) -> Weights:
     file = weights_file(options)
     if file and not options.weights and not os.environ.get("VGG16_WEIGHTS"):
         notice(f"Using the weights in {file}")
+    if sys.stderr.isatty():
+        cache.before_building.append(lambda: notice(f"Preparing {cache.root()}; later runs will start at once"))
     return load_weights(file, progress=sys.stderr.isatty())
 
 
@@ -131,14 +134,13 @@ class Progress:
                 self._bar.close()
 
     @contextmanager
-    def hidden(self) -> Iterator[None]:
+    def hidden(self, on_screen: bool) -> Iterator[None]:
         """For printing to the terminal that the bar is on."""
-        shared = self._bar is not None and sys.stdout.isatty()
-        if shared:
-            self._bar.clear()  # type: ignore[union-attr]
-        yield
-        if shared:
-            self._bar.refresh()  # type: ignore[union-attr]
+        if self._bar is not None and on_screen:
+            with self._bar.external_write_mode():
+                yield
+        else:
+            yield
 
 
 def watch(items: Iterable[T], total: int) -> Iterator[T]:

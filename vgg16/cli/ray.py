@@ -1,5 +1,7 @@
 """The --ray option of `classify` and `embed`."""
 
+import os
+import sys
 from argparse import ArgumentParser, Namespace
 
 from vgg16.cli import common
@@ -19,6 +21,7 @@ def run(options: Namespace, verb: str) -> int:
         if getattr(options, name, None) not in (None, False):
             raise UsageError(f"--{name} doesn't work with --ray")
     cluster.prepare(options.ray)
+    _keep_standard_error_for_python()
     task = (
         Embed(options.layer, options.pool, options.format or "npz")
         if verb == "Embedded"
@@ -36,3 +39,9 @@ def run(options: Namespace, verb: str) -> int:
         **common.classifier_options(options),
     )
     return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over)
+
+
+def _keep_standard_error_for_python() -> None:
+    """Ray's C++ core logs to descriptor 2 at any log level. Its own log files have the same lines."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

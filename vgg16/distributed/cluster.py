@@ -24,7 +24,6 @@ def prepare(address: str) -> None:
     """Fail promptly if the run can't work. Call before Ray or PyArrow is imported: both read the environment."""
     if not all(map(find_spec, ("ray", "pyarrow"))):
         raise UsageError('--ray needs the ray extra: run `pip install ".[ray]"` in the project')
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address == "local":
         os.environ.update(_PRIVATE)
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")

@@ -47,8 +47,9 @@ class Map:
         return prod(self.data.shape[1:]), prod(self.data.shape[2:])
 
     def clear_border(self) -> "Map":
-        self.data[:, 0] = self.data[:, self.rows + 1 :] = 0
-        self.data[:, :, 0] = self.data[:, :, self.columns + 1 :] = 0
+        raw = self.data.view(np.uint8)  # NumPy fills bytes with memset, and floats one by one
+        raw[:, 0] = raw[:, self.rows + 1 :] = 0
+        raw[:, :, 0] = raw[:, :, self.columns + 1 :] = 0
         return self
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vgg16 import cache
+from vgg16 import cache, graph  # noqa: F401 - quiets TensorFlow before any module here loads it
 from vgg16.architecture import FIRST_BLOCKS, Architecture
 from vgg16.classifier import Classifier
 from vgg16.errors import UsageError

@@ -49,7 +49,7 @@ def fit_first_block(
     sample = tf.constant(patches(256))
     variance = float(tf.math.reduce_variance(teacher.forward({"input": sample}, ["pool1"])["pool1"]))
 
-    @tf.function
+    @tf.function(autograph=False)
     def update(pixels: Tensor) -> None:
         with tf.GradientTape() as tape:
             loss = squared_error(pixels) / variance

@@ -123,11 +123,11 @@ class Descent:
         taken = list(islice(samples, count))
         return {name: np.concatenate([sample[name] for sample in taken]) for name in self.given}
 
-    @tf.function(reduce_retracing=True)
+    @tf.function(autograph=False, reduce_retracing=True)
     def _logits(self, given: dict[str, Tensor]) -> Tensor:
         return self.network.forward(given, ["fc8"])["fc8"]
 
-    @tf.function(reduce_retracing=True)
+    @tf.function(autograph=False, reduce_retracing=True)
     def _gradients(self, given: dict[str, Tensor], truths: Tensor, shares: Tensor, seed: Tensor) -> tuple[Tensor, list]:
         def drop(layer: Layer, output: Tensor) -> Tensor:
             if layer.kind != "dense" or not layer.relu or not self.settings.dropout:
@@ -139,7 +139,7 @@ class Descent:
             loss = tf.reduce_sum(shares * tf.nn.sparse_softmax_cross_entropy_with_logits(truths, logits))
         return logits, tape.gradient(loss, self.variables)
 
-    @tf.function
+    @tf.function(autograph=False)
     def _apply(self, gradients: list[Tensor]) -> None:
         pairs = zip(gradients, self.variables, strict=True)
         self.optimizer.apply([g + self.settings.l2 * v if v.ndim > 1 else g for g, v in pairs], self.variables)
