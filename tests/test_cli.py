@@ -144,6 +144,12 @@ def test_standard_input(workdir):
         read_path_list("a.jpg".encode("utf-16"))
 
 
+def test_a_path_list_in_an_ascii_locale():
+    shutil.copy(CAT, "猫.jpg")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run("classify", "--files-from", "-", input="猫.jpg".encode(), env=ascii_only).returncode == 0
+
+
 @pytest.mark.parametrize("typed", ["my cat.jpg", "'my cat.jpg' ", "my\\ cat.jpg"])
 def test_the_prompt(typed):
     shutil.copy(CAT, "my cat.jpg")

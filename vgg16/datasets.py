@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 
 from vgg16.errors import UsageError
-from vgg16.folders import find_images
+from vgg16.folders import as_file_name, find_images
 from vgg16.label_files import CLASS_COLUMNS, Row, read_label_file
 from vgg16.outputs import PathLike
 
@@ -44,7 +44,7 @@ def from_label_file(folder: PathLike, file: PathLike) -> Labelled:
     real = {os.path.abspath(path): path for path in found.paths}
 
     def locate(row: Row) -> str:
-        name = row.cells["file"]
+        name = as_file_name(row.cells["file"])
         for base in folder, os.path.dirname(file), os.curdir:
             if os.path.isfile(path := os.path.join(base, name)):
                 return real.get(os.path.abspath(path), path)

@@ -45,7 +45,12 @@ def read_path_list(data: bytes) -> list[str]:
     if "\0" in text:
         raise UsageError("the path list is not UTF-8 text with one path a line; save it as UTF-8")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return [typed_path(line) for line in lines if line.strip()]
+    return [typed_path(as_file_name(line)) for line in lines if line.strip()]
+
+
+def as_file_name(text: str) -> str:
+    """A name from a UTF-8 file, in the form that opens it even where the locale is plain ASCII."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
 def typed_path(text: str) -> str:

@@ -7,10 +7,8 @@ from vgg16.native.targets import Target
 # Interpolation points for each tile side, to go with their negatives, 0 and infinity.
 POINTS = {4: (5 / 8, 3 / 2), 6: (1 / 2, 1, 2)}
 
-# No dot product can overflow: the two norms multiply to under 2**31 (Cauchy-Schwarz), and the two
-# peaks add to under 2**15. Both leave room for rounding.
-TILE_NORM, TILE_PEAK = 50_912, 18_000
-WEIGHT_NORM, WEIGHT_PEAK = 42_000, 14_700
+# The norms multiply to under 2**31, so no dot product overflows (Cauchy-Schwarz). They leave room for rounding.
+TILE_NORM, WEIGHT_NORM = 50_912, 42_000
 
 CHUNK = 32  # input channels in one cache line of int16
 GROUP = 64  # output channels that go through the products and the output transform together
@@ -53,6 +51,11 @@ class Conv:
     def tile(self) -> int:
         """Output pixels along a tile's side. Larger tiles multiply less, but round worse and swell the weights."""
         return 6 if self.outputs <= 256 else 4
+
+    @property
+    def peaks(self) -> tuple[int, int]:
+        """The largest element of a tile and of a weight. A crossed sum adds one of each in int16."""
+        return (18_000, 14_700) if self.target.crossed else (32_700, 32_700)
 
     @property
     def positions(self) -> int:

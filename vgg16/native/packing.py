@@ -14,7 +14,6 @@ from vgg16.native.layout import (
     GROUP,
     POINTS,
     WEIGHT_NORM,
-    WEIGHT_PEAK,
     Conv,
     round_up,
     stored_channels,
@@ -79,7 +78,7 @@ def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target) -> Pa
     for position, factors in enumerate(np.kron(matrix, matrix)):
         exact = (factors @ taps).reshape(inputs, outputs)
         norms, peaks = np.linalg.norm(exact, axis=0), np.abs(exact).max(axis=0)
-        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / WEIGHT_PEAK) + _TINY
+        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / conv.peaks[1]) + _TINY
         values[position] = np.rint(exact / scales[position])
         halves = values[position].reshape(-1, 2, CHUNK // 2, outputs).astype(np.int32)
         offsets[position] = -(halves[:, 0] * halves[:, 1]).sum(axis=(0, 1))

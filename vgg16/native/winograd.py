@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vgg16.native import products, transforms
-from vgg16.native.layout import CHUNK, GROUP, POINTS, TILE_NORM, TILE_PEAK, Conv, pixel_stride
+from vgg16.native.layout import CHUNK, GROUP, POINTS, TILE_NORM, Conv, pixel_stride
 from vgg16.native.vector import F32, I16, I32, Function, Pointer, Value, Variable, fold_lanes
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its low bits
@@ -76,7 +76,7 @@ class _Convolution:
         """The finest step at which each position's channel vector is safe to quantise."""
         code, lanes = self.code, self.target.lanes
         # Bounding the largest lane's norm bounds both the whole norm and the peak.
-        limit = min(TILE_PEAK, TILE_NORM / lanes**0.5)
+        limit = min(self.conv.peaks[0], TILE_NORM / lanes**0.5)
         for first in range(0, self.positions, lanes):
             squares = [Variable(code.zeros(F32)) for _ in range(lanes)]
             with code.loop(0, self.conv.inputs, lanes) as channel:

@@ -29,7 +29,7 @@ _ONLY_FOR = {
     ("head",): ("copies", "refit"),
     ("finetune",): ("unfreeze",),
     ("scratch",): ("dropout", "width", "start_from"),
-    ("finetune", "scratch"): ("epochs", "optimizer", "learning_rate", "l2", "patience"),
+    ("finetune", "scratch"): ("epochs", "optimizer", "learning_rate", "l2", "patience", "batch_size"),
 }
 
 
@@ -68,6 +68,8 @@ class Settings:
             for name in names:
                 if getattr(self, name) is not None and self.method not in methods:
                     raise UsageError(f"{name.replace('_', '-')} applies to the {' and '.join(methods)} method only")
+        if self.method == "head" and (self.augment or self.scales) and not self.copies:
+            raise UsageError("a head sees augmented photos only with copies above 0")
         defaults = _DEFAULTS[self.method]
         full = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
         for name in "learning_rate", "batch_size", "block_updates", "patience":
