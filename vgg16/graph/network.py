@@ -14,6 +14,8 @@ from vgg16.weights.model import OXFORD_MEAN, Pair
 
 Tensor = Any
 
+_PIXEL_UNIT = 64  # about the spread of pixel values
+
 
 def build_graph(weights: WeightsSource | Architecture = None) -> keras.Model:
     """A Keras model from RGB 0-255 to probabilities.
@@ -39,15 +41,24 @@ class Network:
         arrays: Mapping[str, Pair] | None = None,
         dtype: str = "float32",
         upto: str = "fc8",
+        for_training: bool = False,
     ) -> None:
-        """Layers missing from `arrays` start at random. `dtype` is the policy of the convolutions."""
+        """Layers missing from `arrays` start at random. `dtype` is the policy of the convolutions.
+
+        `for_training` brings pixels to about unit size and enlarges the first kernel to match. The function is
+        the same, but without it that kernel would learn thousands of times faster than the rest.
+        """
         self.architecture, self.layers = architecture, {}
-        self._centre = keras.layers.Rescaling(1.0, [-value for value in mean], name="subtract_mean")
+        self._unit = _PIXEL_UNIT if for_training else 1
+        offsets = [-value / self._unit for value in mean]
+        self._centre = keras.layers.Rescaling(1 / self._unit, offsets, name="subtract_mean")
         arrays = arrays or {}
         weighted = {layer.weights: layer for layer in architecture.needed_for([upto]) if layer.weights}
         for name, layer in weighted.items():
-            # He's scale lets a deep stack train from nothing; pixels are about 64 times unit size.
-            spread = 2 / 64**2 if layer.sources == ("input",) else 2 if layer.relu else 1
+            unit = self._unit if layer.sources == ("input",) else 1
+            spread = 2.0 if layer.relu else 1.0  # He's scale, which lets a deep stack train from nothing
+            if layer.sources == ("input",):
+                spread *= (unit / _PIXEL_UNIT) ** 2
             if name == "fc8":
                 spread = 0.01  # a first guess near even odds, so that the first steps are small
             start = "zeros" if name in arrays else keras.initializers.VarianceScaling(spread)
@@ -60,7 +71,8 @@ class Network:
                 self.layers[name] = keras.layers.Dense(layer.channels, **options)
             self.layers[name].build((None,) * (len(layer.kernel_shape) - 1) + layer.kernel_shape[-2:-1])
             if name in arrays:
-                self.layers[name].set_weights(arrays[name])
+                kernel, bias = arrays[name]
+                self.layers[name].set_weights([kernel if unit == 1 else kernel * unit, bias])
         self._pools = {
             name: keras.layers.MaxPooling2D(name=name, data_format="channels_last", dtype=dtype)
             for name, layer in architecture.layers.items()
@@ -72,7 +84,10 @@ class Network:
         return cls(weights.architecture, weights.mean, weights, dtype)
 
     def arrays(self) -> dict[str, Pair]:
-        return {name: (np.array(layer.kernel), np.array(layer.bias)) for name, layer in self.layers.items()}
+        arrays = {name: (np.array(layer.kernel), np.array(layer.bias)) for name, layer in self.layers.items()}
+        first_kernel, _ = next(iter(arrays.values()))
+        first_kernel /= self._unit
+        return arrays
 
     def forward(
         self,

@@ -1,7 +1,5 @@
 """Fitting a new first block to give what the pretrained one gives at pool1."""
 
-from dataclasses import replace
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -17,7 +15,6 @@ from vgg16.weights.model import Pair
 
 _PHOTOS, _BATCH, _SIDE = 400, 8, 24
 _PEAK_RATE, _WARM_SHARE = 1e-2, 0.3
-_PIXEL_UNIT = 64  # the block trains on pixels of about unit size, so that one rate suits every layer
 
 
 def fit_first_block(
@@ -27,9 +24,7 @@ def fit_first_block(
     rng = np.random.default_rng(seed)
     photos = np.stack([crop(load_picture(path, 256), "center", 224) for path in rng.permutation(paths)[:_PHOTOS]])
     teacher = Network(base.architecture, base.mean, base, upto="pool1")
-    student = Network(replace(architecture, head="pooled"), (0, 0, 0), upto="pool1")
-    first = next(iter(student.layers.values()))
-    first.kernel.assign(first.kernel * _PIXEL_UNIT)
+    student = Network(architecture, base.mean, upto="pool1", for_training=True)
     variables = [variable for layer in student.layers.values() for variable in layer.trainable_variables]
     warm = int(updates * _WARM_SHARE)
     rate = keras.optimizers.schedules.CosineDecay(
@@ -43,7 +38,7 @@ def fit_first_block(
 
     def squared_error(pixels: Tensor) -> Tensor:
         wanted = teacher.forward({"input": pixels}, ["pool1"])["pool1"]
-        found = student.forward({"input": (pixels - base.mean[::-1]) / _PIXEL_UNIT}, ["pool1"])["pool1"]
+        found = student.forward({"input": pixels}, ["pool1"])["pool1"]
         return tf.reduce_mean(tf.square(found - wanted))
 
     sample = tf.constant(patches(256))
@@ -61,5 +56,4 @@ def fit_first_block(
     if not np.isfinite(left):
         raise UsageError(f"the {architecture.name} block diverged; try fewer --steps or another --seed")
     listener.say(f"The {architecture.name} block leaves {left:.2%} of pool1's variance unexplained")
-    first.kernel.assign(first.kernel / _PIXEL_UNIT)
     return student.arrays()

@@ -23,7 +23,6 @@ from vgg16.weights import Weights
 from vgg16.weights.model import Pair
 
 _MOMENTUM = 0.9
-_MOST_GRADIENT = 5.0  # not in the paper; without it, its rate can overflow with small batches
 _MOST_RATE_DROPS = 3
 _COLLAPSED_EPOCHS = 3
 # Floats of activations in one pass, about 1 GB before gradients. A larger batch is accumulated.
@@ -46,13 +45,11 @@ class Descent:
         trained = _trained_layers(state.start.architecture, settings.unfreeze or 1)
         self.given = sorted({name for layer in trained.values() for name in layer.sources} - set(trained))
         self.pass_size = max(1, _PASS_FLOATS // sum(int(np.prod(layer.shape)) for layer in trained.values()))
-        self.network = Network.trained(state.start)
+        self.network = Network(state.start.architecture, state.start.mean, state.start, for_training=True)
         names = dict.fromkeys(layer.weights for layer in trained.values() if layer.weights)
         self.variables = [variable for name in names for variable in self.network.layers[name].trainable_variables]
         self.optimizer = (
-            keras.optimizers.Adam()
-            if settings.optimizer == "adam"
-            else keras.optimizers.SGD(momentum=_MOMENTUM, global_clipnorm=_MOST_GRADIENT)
+            keras.optimizers.Adam() if settings.optimizer == "adam" else keras.optimizers.SGD(momentum=_MOMENTUM)
         )
         self.optimizer.build(self.variables)
         self.class_weights = class_weights(data.training.truths)
