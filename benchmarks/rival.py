@@ -86,10 +86,7 @@ RIVALS = {
 def classify(paths):
     shares = model(np.concatenate([pixels(path) for path in paths])).reshape(len(paths), -1)
     return [
-        {
-            "path": path,
-            "predictions": [{"index": int(i), "probability": float(row[i])} for i in np.argsort(-row)[:5]],
-        }
+        {"path": path, "predictions": [{"index": int(i), "probability": float(row[i])} for i in np.argsort(-row)[:5]]}
         for path, row in zip(paths, shares, strict=True)
     ]
 

@@ -37,15 +37,7 @@ def test_a_plain_run_imports_nothing_heavy():
     done = run("classify", CAT, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in done.err.splitlines()}
     assert "numpy" in imported
-    assert not imported & {
-        "tensorflow",
-        "keras",
-        "matplotlib",
-        "skimage",
-        "sklearn",
-        "huggingface_hub",
-        "scipy",
-    }
+    assert not imported & {"tensorflow", "keras", "matplotlib", "skimage", "sklearn", "huggingface_hub", "scipy"}
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -75,10 +67,7 @@ def test_a_messy_folder(workdir):
         (f"train/{name}", errors.get(name)) for name in sorted([*names, *errors])
     ]
     assert {len(row["predictions"]) for row in rows(done.out)} == {0, 10}
-    assert (done.returncode, done.err) == (
-        1,
-        "Classified 4 of 7 images; 3 failed; 5 other files passed over\n",
-    )
+    assert (done.returncode, done.err) == (1, "Classified 4 of 7 images; 3 failed; 5 other files passed over\n")
 
 
 def test_an_unreadable_folder_gets_a_row(tiny, workdir, monkeypatch):
@@ -130,12 +119,7 @@ def test_standard_input(workdir):
     [piped] = rows(run("classify", "-", "--format", "jsonl", input=CAT.read_bytes()).out)
     listed = rows(
         run(
-            "classify",
-            "--files-from",
-            "-",
-            "--format",
-            "jsonl",
-            input='\ufeff猫 1.jpg\r\n\r\n"猫 1.jpg" \r\n'.encode(),
+            "classify", "--files-from", "-", "--format", "jsonl", input='\ufeff猫 1.jpg\r\n\r\n"猫 1.jpg" \r\n'.encode()
         ).out
     )
     assert piped["path"] == "-"

@@ -127,12 +127,7 @@ def test_overflow_is_an_error_not_an_answer():
 def test_labels_that_share_a_name_stay_apart():
     labels = imagenet_labels()
     assert len({label.id for label in labels}) == 1000
-    assert [labels[index].id for index in (0, 134, 472, 517)] == [
-        "n01440764",
-        "n02012849",
-        "n02951358",
-        "n03126707",
-    ]
+    assert [labels[index].id for index in (0, 134, 472, 517)] == ["n01440764", "n02012849", "n02951358", "n03126707"]
     finder = LabelFinder(labels)
     assert [finder.find(name) for name in ("N03126707", "Egyptian_Cat", "tank-suit", "n02012849 crane")] == [
         517,

@@ -54,8 +54,7 @@ def check_convolution(target, x, kernel, bias, relu=True, pool=False, threads=1)
 
 @every_target
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "relu", "pool"),
-    [(5, 7, False, False), (70, 64, True, True), (130, 300, True, True)],
+    ("inputs", "outputs", "relu", "pool"), [(5, 7, False, False), (70, 64, True, True), (130, 300, True, True)]
 )
 def test_convolution_on_odd_sizes(target, inputs, outputs, relu, pool):
     rng = np.random.default_rng(inputs)

@@ -130,19 +130,11 @@ def test_the_configuration_is_recognised(name, write, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "positions"),
-    [
-        ("vgg11", [0, 3, 6, 8, 11, 13, 16, 18]),
-        ("vgg19", [0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34]),
-    ],
+    [("vgg11", [0, 3, 6, 8, 11, 13, 16, 18]), ("vgg19", [0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34])],
 )
 def test_torchvisions_other_configurations(name, positions, tmp_path):
     original = random_weights(Architecture(name, classes=7, size=32, width=1 / 16))
-    keys = [
-        *(f"features.{position}" for position in positions),
-        "classifier.0",
-        "classifier.3",
-        "classifier.6",
-    ]
+    keys = [*(f"features.{position}" for position in positions), "classifier.0", "classifier.3", "classifier.6"]
     tensors = {}
     for key, (kernel, bias) in zip(keys, original.values(), strict=True):
         tensors |= {
@@ -171,10 +163,7 @@ def test_torchvisions_other_configurations(name, positions, tmp_path):
 )
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_the_first_bad_layer_is_named(write, change, message, tmp_path):
-    layers = dict(SMALL) | {
-        "conv3_2": change(*SMALL["conv3_2"]),
-        "fc7": (SMALL["fc7"][0] * np.nan, SMALL["fc7"][1]),
-    }
+    layers = dict(SMALL) | {"conv3_2": change(*SMALL["conv3_2"]), "fc7": (SMALL["fc7"][0] * np.nan, SMALL["fc7"][1])}
     write({name: pair for name, pair in layers.items() if pair}, tmp_path / "file")
     with pytest.raises(WeightsError, match=message):
         load_weights(tmp_path / "file")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from vgg16.engine import Engine
+from vgg16.engine import Arrays, Engine
 from vgg16.errors import ImageError, require_choice, require_positive
 from vgg16.familiarity import is_unfamiliar
 from vgg16.images import Picture, Source, load_picture
-from vgg16.pipeline import Arrays, Job, Pipeline, usable_cores
+from vgg16.pipeline import Job, Pipeline, usable_cores
 from vgg16.preprocess import crop
 from vgg16.protocols import Protocol, View, choose_scales, probabilities
 from vgg16.results import Prediction, Result
@@ -22,7 +22,7 @@ from vgg16.weights.model import FAMILIAR
 
 ENGINES = ("auto", "native", "tensorflow")
 
-# At about 65 ms each, these take the native engine as long as TensorFlow is taken to need to start and compile.
+# Half a minute of the native engine, which is our guess at TensorFlow's time to start and compile.
 _GPU_WORTHY_IMAGES_A_THREAD = 500
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # Linux and WSL
 
@@ -55,12 +55,7 @@ class Classifier:
         for name, value in ("top_k", top_k), ("threads", threads), ("batch_size", batch_size):
             require_positive(name, value)
         self.weights = as_weights(weights)
-        self._options: dict[str, Any] = {
-            "engine": engine,
-            "crop": crop,
-            "protocol": protocol,
-            "scales": scales,
-        }
+        self._options: dict[str, Any] = {"engine": engine, "crop": crop, "protocol": protocol, "scales": scales}
         self._options |= {"top_k": top_k, "threads": threads, "batch_size": batch_size}
         self.top_k = min(top_k, len(self.weights.labels))
         self.protocol = protocol_for(self.weights, crop, protocol, scales)

@@ -8,6 +8,8 @@ import numpy as np
 from vgg16.architecture import STRIDE
 from vgg16.errors import UsageError
 
+Arrays = dict[str, np.ndarray]  # by layer name
+
 
 class Engine(Protocol):
     """Pixels are (image, row, column, 3), RGB 0-255, of any size. Both methods are safe across threads.
@@ -17,7 +19,7 @@ class Engine(Protocol):
 
     batch_size: int  # the fastest number of images for one call
 
-    def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int) -> dict[str, np.ndarray]:
+    def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int) -> Arrays:
         """The outputs of the named layers."""
 
     def each_layer(self, pixels: np.ndarray, threads: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -89,10 +89,7 @@ class Evaluation:
             answers[answer] += times
         return [
             self._name(index)
-            | {
-                "images": count,
-                "precision": self.pairs[index, index] / answers[index] if answers[index] else None,
-            }
+            | {"images": count, "precision": self.pairs[index, index] / answers[index] if answers[index] else None}
             | {"recall": self.pairs[index, index] / count}
             for index, count in sorted(images.items())
         ]

@@ -26,12 +26,7 @@ def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = Fals
 
 
 def writer_for(path: PathLike) -> Callable[[Weights, Path], None]:
-    writers = {
-        ".npy": _write_npy,
-        ".keras": _write_keras,
-        ".onnx": _write_onnx,
-        ".safetensors": safetensors_file.write,
-    }
+    writers = {".npy": _write_npy, ".keras": _write_keras, ".onnx": _write_onnx, ".safetensors": safetensors_file.write}
     if (suffix := Path(path).suffix) not in writers:
         raise UsageError(f"the output's name must end in {', '.join(writers)}, and {path} doesn't")
     return writers[suffix]

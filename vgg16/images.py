@@ -246,17 +246,9 @@ def _upright(picture: Picture, orientation: object) -> Picture:
     mirror, flip, swap = _UPRIGHT[orientation]
     image, size, (left, top, right, bottom) = picture.image, picture.size, picture.box
     if mirror:
-        image, left, right = (
-            image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
-            image.width - right,
-            image.width,
-        )
+        image, left, right = (image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), image.width - right, image.width)
     if flip:
-        image, top, bottom = (
-            image.transpose(Image.Transpose.FLIP_TOP_BOTTOM),
-            image.height - bottom,
-            image.height,
-        )
+        image, top, bottom = (image.transpose(Image.Transpose.FLIP_TOP_BOTTOM), image.height - bottom, image.height)
     if swap:
         return Picture(image.transpose(Image.Transpose.TRANSPOSE), size[::-1], (top, left, bottom, right))
     return Picture(image, size, (left, top, right, bottom))

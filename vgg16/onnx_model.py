@@ -71,12 +71,7 @@ class _Graph:
             case _:
                 alpha = table.LRN_ALPHA * table.LRN_WINDOW  # ONNX divides it by the window
                 return self.node(
-                    "LRN",
-                    *sources,
-                    size=table.LRN_WINDOW,
-                    bias=table.LRN_BIAS,
-                    alpha=alpha,
-                    beta=table.LRN_BETA,
+                    "LRN", *sources, size=table.LRN_WINDOW, bias=table.LRN_BIAS, alpha=alpha, beta=table.LRN_BETA
                 )
 
     def _weighted(self, layer: Layer, source: str) -> str:

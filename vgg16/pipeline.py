@@ -12,13 +12,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from PIL import Image
 
-from vgg16.engine import Engine
+from vgg16.engine import Arrays, Engine
 from vgg16.errors import ImageError, UsageError
 from vgg16.images import Picture, Source, load_picture, path_of, read_stream
 from vgg16.protocols import View
 
 T = TypeVar("T")
-Arrays = dict[str, np.ndarray]
 _Taken = Source | Picture | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view

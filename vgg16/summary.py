@@ -28,7 +28,7 @@ def summarise(architecture: Architecture | str = "vgg16") -> list[LayerSummary]:
         if layer.sources:
             field, jump = max(reach[name] for name in layer.sources)
             source_shape = architecture.layers[layer.sources[0]].shape
-            window = {"conv": layer.kernel_shape[:1], "pool": (2,)}.get(layer.kind, (1,))[0]
+            window = layer.kernel_shape[0] if layer.kind == "conv" else 2 if layer.kind == "pool" else 1
             if len(layer.shape) < len(source_shape):  # it takes in the whole map
                 window = source_shape[0]
             reach[layer.name] = field + (window - 1) * jump, jump * (2 if layer.kind == "pool" else 1)

@@ -10,11 +10,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from vgg16.engine import check_pixels
+from vgg16.engine import Arrays, check_pixels
 from vgg16.graph.network import Network, Tensor
 from vgg16.weights import Weights
-
-Arrays = dict[str, np.ndarray]
 
 # Two scores that each move this far change a probability by at most half a point.
 _HALF_SCORE_ERROR = 0.01

@@ -54,10 +54,7 @@ def dense(target: Target) -> str:
             into = result + image * outputs + output
             sums = [Variable((into + offset).vector()) for offset in vectors]
             with code.loop(0, live.value) as entry:
-                strip, value = (
-                    weights + (live_rows + entry).load() + output,
-                    (live_values + entry).broadcast(),
-                )
+                strip, value = (weights + (live_rows + entry).load() + output, (live_values + entry).broadcast())
                 for line in range(0, vectors.stop, 32):
                     (strip + (2 * vectors.stop + line)).prefetch()
                 for offset, total in zip(vectors, sums, strict=True):

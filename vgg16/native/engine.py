@@ -10,13 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from vgg16 import architecture as table
 from vgg16.architecture import Layer
-from vgg16.engine import check_pixels
+from vgg16.engine import Arrays, check_pixels
 from vgg16.native.operations import Map, Operations, Workspace
 from vgg16.native.packing import packed_weights
 from vgg16.native.targets import Target, runnable_targets
 from vgg16.weights import Weights
-
-Arrays = dict[str, np.ndarray]
 
 # Up to this layer activations are large, so images go one at a time. After it weights are, so a few
 # images share each fetch of them; the dense layers take the whole batch.
@@ -117,12 +115,8 @@ def _fuse_pools(plan: list[Layer], wanted: Sequence[str]) -> list[tuple[Layer, b
     steps: list[tuple[Layer, bool]] = []
     for layer in plan:
         before = steps[-1][0] if steps else layer
-        if (
-            layer.kind == "pool"
-            and before.kind == "conv"
-            and before.name not in wanted
-            and before.sources != ("input",)
-        ):
+        can_pool = before.kind == "conv" and before.sources != ("input",)  # the direct first kernel can't
+        if layer.kind == "pool" and can_pool and before.name not in wanted:
             steps[-1] = replace(before, name=layer.name), True
         else:
             steps.append((layer, False))

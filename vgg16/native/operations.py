@@ -91,12 +91,7 @@ class Operations:
         self._helpers.shutdown()
 
     def new_map(self, images: int, rows: int, columns: int, channels: int, stride: int = 0) -> Map:
-        shape = (
-            images,
-            stored_length(rows),
-            stored_length(columns),
-            stride or pixel_stride(channels),
-        )
+        shape = (images, stored_length(rows), stored_length(columns), stride or pixel_stride(channels))
         return Map(self.workspace.take(shape), rows, columns, channels)
 
     def to_map(self, array: np.ndarray) -> Map:
@@ -127,12 +122,7 @@ class Operations:
 
         def run(_: int, first: int, end: int) -> None:
             for image in range(images):
-                arrays = (
-                    source.data[image, first:],
-                    result.data[image, first + 1 :, 1:],
-                    packed.values,
-                    packed.bias,
-                )
+                arrays = (source.data[image, first:], result.data[image, first + 1 :, 1:], packed.values, packed.bias)
                 kernel(*arrays, end - first, columns, source.steps[1], result.steps[1])
 
         self._share(run, rows, 1)
@@ -156,16 +146,7 @@ class Operations:
         def run(thread: int, first: int, end: int) -> None:
             areas = (scratch[thread, start:] for start in starts[:-1])
             part = (0, tiles, first, end) if by_outputs else (first, end, 0, conv.outputs)
-            kernel(
-                source.data,
-                result.data[:, 1:, 1:],
-                *packed,
-                *areas,
-                *grid,
-                *source.steps,
-                *result.steps,
-                *part,
-            )
+            kernel(source.data, result.data[:, 1:, 1:], *packed, *areas, *grid, *source.steps, *result.steps, *part)
 
         self._share(run, *((conv.outputs, GROUP) if by_outputs else (tiles, self.target.tiles)))
         self.workspace.give_back(scratch)

@@ -9,15 +9,7 @@ from vgg16 import cache
 from vgg16.architecture import Layer
 from vgg16.native import layout
 from vgg16.native.jit import source_version
-from vgg16.native.layout import (
-    CHUNK,
-    GROUP,
-    POINTS,
-    WEIGHT_NORM,
-    Conv,
-    round_up,
-    stored_channels,
-)
+from vgg16.native.layout import CHUNK, GROUP, POINTS, WEIGHT_NORM, Conv, round_up, stored_channels
 from vgg16.native.targets import Target
 from vgg16.native.transforms import kernel_matrix
 from vgg16.weights import Weights
@@ -71,10 +63,7 @@ def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target) -> Pa
     taps = _padded(kernel, (3, 3, inputs, outputs))[:, :, order].reshape(9, -1).astype(np.float64)
     matrix = kernel_matrix(POINTS[conv.tile])
     values = np.empty((conv.positions, inputs, outputs), np.int16)
-    scales, offsets = (
-        np.empty((conv.positions, outputs), np.float32),
-        np.empty((conv.positions, outputs), np.int32),
-    )
+    scales, offsets = (np.empty((conv.positions, outputs), np.float32), np.empty((conv.positions, outputs), np.int32))
     for position, factors in enumerate(np.kron(matrix, matrix)):
         exact = (factors @ taps).reshape(inputs, outputs)
         norms, peaks = np.linalg.norm(exact, axis=0), np.abs(exact).max(axis=0)

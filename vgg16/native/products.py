@@ -42,12 +42,7 @@ def add_crossed_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
     weight = cache(lambda step, vector: _weights_at(weights, step, vector).pinned())
 
     def operands(step: int, tile: int, vector: int) -> list[Value]:
-        return [
-            weight(step, vector),
-            weight(half + step, vector),
-            value(step, tile),
-            value(half + step, tile),
-        ]
+        return [weight(step, vector), weight(half + step, vector), value(step, tile), value(half + step, tile)]
 
     # Loads run one slot early and sums two late, so that few instructions wait in the scheduler.
     late: deque[tuple[Variable, Value]] = deque()

@@ -39,8 +39,7 @@ def of_output(points: Points, values: list["Value"]) -> list["Value"]:
     ends = {0: [values[0]], 2 * len(points) - 1: [values[-1]]}
     return [
         _weighted(
-            [point**power for point in points] + [1] * (power in ends),
-            by_parity[power % 2] + ends.get(power, []),
+            [point**power for point in points] + [1] * (power in ends), by_parity[power % 2] + ends.get(power, [])
         )
         for power in range(2 * len(points))
     ]

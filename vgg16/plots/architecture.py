@@ -32,12 +32,7 @@ def architecture_figure(architecture: Architecture) -> Figure:
         axes.text(place, 0.55, " × ".join(map(str, layer.shape)), rotation=90, ha="center", va="bottom", fontsize=9)
         for source in layer.sources:
             bend = 0 if places[source] == place - 1 else 0.5
-            arrow = {
-                "arrowstyle": "-",
-                "color": "#555",
-                "connectionstyle": f"arc3,rad={bend}",
-                "linewidth": 0.8,
-            }
+            arrow = {"arrowstyle": "-", "color": "#555", "connectionstyle": f"arc3,rad={bend}", "linewidth": 0.8}
             axes.annotate("", (place, 0), (places[source], 0), arrowprops=arrow, zorder=2 if bend else 0)
     axes.set_xticks(range(len(layers)), list(places), rotation=90)
     axes.set(xlim=(-0.7, len(layers) - 0.3), ylim=(-0.55, 1.15), yticks=[], frame_on=False)

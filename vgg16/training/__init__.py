@@ -1,6 +1,5 @@
 """Training on your own classes."""
 
-import json
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -96,10 +95,8 @@ def _identity(settings: Settings, data: Data, base: Weights | None) -> dict[str,
         for path, truth in zip(*split, strict=True)
     ]
     fixed = {name: value for name, value in asdict(settings).items() if name not in free}
-    return json.loads(json.dumps(fixed, default=str)) | {
-        "photos": cache.key(photos),
-        "weights": base and base.fingerprint,
-    }
+    fixed["start_from"] = settings.start_from and os.fspath(settings.start_from)
+    return fixed | {"photos": cache.key(photos), "weights": base and base.fingerprint}
 
 
 @dataclass(frozen=True)
