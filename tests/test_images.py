@@ -148,7 +148,7 @@ def test_shrinking_while_decoding_keeps_the_geometry(form, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     data = encoded(Image.open(CAT).resize((905, 601)), form, exif=exif, quality=95)
-    small, full = load_picture(data, 36), load_picture(data)
+    small, full = load_picture(data, 26), load_picture(data)
     assert small.image.width < full.image.width / 4
     assert np.abs(crop(small, "squash", 32).astype(int) - crop(full, "squash", 32)).mean() < 0.9
 

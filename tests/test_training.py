@@ -168,7 +168,7 @@ def test_accumulating_a_batch_changes_nothing(data, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [({"learning_rate": 1e9}, "NaN"), ({"l2": 1, "learning_rate": 0.2}, "collapsed")]
+    ("options", "reason"), [({"learning_rate": 1e9}, "NaN"), ({"l2": 1, "learning_rate": 0.02}, "collapsed")]
 )
 def test_a_ruined_run_stops_and_explains(data, options, reason):
     with pytest.raises(TrainingError, match=f"{reason}.*learning rate"):
@@ -205,7 +205,7 @@ def test_a_new_block_learns_to_give_the_pretrained_pool1(data, tiny, name):
         ({"epochs": 3}, "finetune and scratch"),
         ({"architecture": "vgg19"}, "supply its weights"),
         ({"steps": 2}, "dfrnn"),
-        ({"augment": ["blur"]}, "hflip"),
+        ({"augment": ["blur"], "copies": 1}, "hflip"),
     ],
 )
 def test_options_that_would_do_nothing_are_refused(data, options, message):
