@@ -26,12 +26,8 @@ def classify(path, *words, settings=""):
 
 
 def embed(path):
-    return [
-        "embed",
-        path,
-        "-o",
-        "a.npz",
-    ], f"save_embeddings(embed(Classifier(), find_images({str(path)!r}).paths), 'b.npz')"
+    code = f"save_embeddings(embed(Classifier(), find_images({str(path)!r}).paths), 'b.npz', overwrite=True)"
+    return ["embed", path, "-o", "a.npz", "--overwrite"], code
 
 
 def with_imports(code):
