@@ -9,7 +9,7 @@ import numpy as np
 
 from vgg16 import Classifier, find_images
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import Conv
+from vgg16.native.layout import tile_for
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder")
@@ -39,8 +39,8 @@ print("| Layer | ms an image | Share of peak |\n|---|---|---|")
 for name, rounds in times.items():
     layer, share = layers[name], "-"
     if layer.kind == "conv" and layer.sources != ("input",):
-        conv = Conv(engine.target, *layer.kernel_shape[2:])
-        products = (-(-layer.shape[0] // conv.tile)) ** 2 * conv.positions * conv.inputs * conv.outputs
+        positions = np.prod([-(-layer.shape[0] // side) * (side + 2) for side in tile_for(layer)])
+        products = positions * np.prod(layer.kernel_shape[2:])
         share = f"{products / np.median(rounds) / 1e6 / options.peak:.0%}"
     print(f"| {name} | {np.median(rounds):.1f} | {share} |")
 print(f"| all | {sum(map(np.median, times.values())):.1f} | |")

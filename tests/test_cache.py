@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from helpers import CAT, VGG16, random_weights, run
@@ -44,7 +45,7 @@ def test_a_full_disk_is_explained_and_the_next_run_works(empty_cache):
 
 def test_cut_short_and_outdated_entries_are_rebuilt(empty_cache):
     expected = run("classify", CAT).out
-    for file in [*empty_cache.rglob("fc6*.npy"), next(empty_cache.rglob("kernel.o"))]:
+    for file in [*filter(Path.is_file, empty_cache.rglob("arrays")), next(empty_cache.rglob("kernel.o"))]:
         os.truncate(file, 200)
     assert run("classify", CAT).out == expected
     for version in "1", "2":

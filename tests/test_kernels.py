@@ -10,7 +10,7 @@ from helpers import convolve, max_pool, plain_scores, random_weights
 from vgg16.architecture import Architecture
 from vgg16.native import jit, packing
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import Conv
+from vgg16.native.layout import TILE_NORM, TILES, Conv
 from vgg16.native.operations import Operations, Workspace
 from vgg16.native.targets import TARGETS, runnable_targets
 
@@ -39,29 +39,28 @@ class GuardedWorkspace(Workspace):
         assert all(np.isnan(buffer[:GUARD]).all() and np.isnan(buffer[-GUARD:]).all() for buffer in self.buffers)
 
 
-def check_convolution(target, x, kernel, bias, relu=True, pool=False, threads=1):
+def check_convolution(target, x, kernel, bias, tile, relu=True, pool=False, threads=1):
     operations = Operations(target, GuardedWorkspace(), threads)
-    packed = packing.pack_convolution(kernel, bias, target)
-    result = operations.convolution(operations.to_map(x), packed, len(bias), relu, pool)
+    packed = packing.pack_convolution(kernel, bias, target, tile)
+    result = operations.convolution(operations.to_map(x), packed, len(bias), relu, tile, pool)
     expected = convolve(x, kernel, bias)
     tolerance = 1e-2 * np.abs(expected).max()
     expected = np.maximum(expected, 0) if relu else expected
     np.testing.assert_allclose(result.inside, max_pool(expected) if pool else expected, atol=tolerance, rtol=0)
     operations.workspace.assert_intact()
-    result.inside[...] = 0
-    assert not result.data[..., : len(bias)].any(), "the border must stay zero"
 
 
 @every_target
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "relu", "pool"), [(5, 7, False, False), (70, 64, True, True), (130, 300, True, True)]
+    ("inputs", "outputs", "tile", "relu", "pool"),
+    [(5, 7, (5, 5), False, False), (70, 64, (6, 6), True, True), (130, 300, (4, 7), True, True)],
 )
-def test_convolution_on_odd_sizes(target, inputs, outputs, relu, pool):
+def test_convolution_on_odd_sizes(target, inputs, outputs, tile, relu, pool):
     rng = np.random.default_rng(inputs)
     kernel, bias = rng.normal(size=(3, 3, inputs, outputs)).astype("f"), rng.normal(size=outputs).astype("f")
     sizes = [(1, 2, 2), (2, 5, 13), (3, 7, 3), (1, 13, 9)] + [(2, 37, 43)] * (outputs < 100)
     for threads, size in enumerate(sizes, 1):
-        check_convolution(target, rng.normal(size=(*size, inputs)).astype("f"), kernel, bias, relu, pool, threads)
+        check_convolution(target, rng.normal(size=(*size, inputs)).astype("f"), kernel, bias, tile, relu, pool, threads)
 
 
 @every_target
@@ -71,12 +70,14 @@ def test_aligned_vectors_do_not_overflow(target, scale):
     for channels in np.ones(130), -np.ones(130), np.eye(130)[3]:
         x = np.broadcast_to(np.abs(channels) * scale, (1, 6, 6, 130)).astype("f")
         kernel = np.broadcast_to(channels[:, None], (3, 3, 130, 300)).astype("f")
-        check_convolution(target, x, kernel, np.zeros(300, "f"), pool=True)
+        check_convolution(target, x, kernel, np.zeros(300, "f"), (4, 7), pool=True)
 
 
 @every_target
 def test_zeros_give_the_bias(target):
-    check_convolution(target, np.zeros((1, 3, 3, 5), "f"), np.zeros((3, 3, 5, 7), "f"), np.arange(7, dtype="f"), False)
+    check_convolution(
+        target, np.zeros((1, 3, 3, 5), "f"), np.zeros((3, 3, 5, 7), "f"), np.arange(7, dtype="f"), (5, 5), False
+    )
 
 
 @every_target
@@ -92,7 +93,8 @@ def test_first_convolution(target):
             rng.integers(0, 256, (*size, 3), np.uint8),
             Operations(target, GuardedWorkspace(), threads),
         )
-        result = operations.first_convolution(pixels, mean, packing.pack_first(kernel, bias), 9, True)
+        packed = packing.pack_first(kernel, bias, target, (4, 4))
+        result = operations.convolution(operations.from_pixels(pixels, mean), packed, 9, True, (4, 4), False)
         expected = np.maximum(convolve((pixels - mean)[..., ::-1], kernel, bias), 0)
         np.testing.assert_allclose(result.inside, expected, atol=1e-2)
         operations.workspace.assert_intact()
@@ -116,11 +118,39 @@ def test_whole_network(target):
     np.testing.assert_allclose(scores, plain_scores(weights, pixels), atol=0.01)
 
 
+@pytest.mark.parametrize("tile", sorted(set(TILES.values())))
+@pytest.mark.parametrize("kind", ["normal", "spiky", "constant"])
+def test_rounded_weights_keep_the_bounds_that_rule_out_overflow(tile, kind):
+    rng, conv = np.random.default_rng(4), Conv(TARGETS["avx2-amd"], 512, 64, tile)
+    draw = {"normal": rng.standard_normal, "spiky": rng.standard_cauchy, "constant": np.ones}[kind]
+    values = packing.rounded(draw((3, 3, 512, 64)).astype("f"), conv)[0].astype(float)
+    rounding = 512**0.5 / 2  # the most that it adds to a tile's norm
+    assert np.linalg.norm(values, axis=1).max() * (TILE_NORM + rounding) < 2**31
+    assert np.abs(values).max() + conv.peaks[0] < 2**15
+
+
+def test_rounding_errors_cancel_on_smooth_input(monkeypatch):
+    """Against the same engine with each weight rounded to its nearest."""
+    rng = np.random.default_rng(5)
+    kernel, bias = rng.normal(size=(3, 3, 70, 64)).astype("f"), np.zeros(64, "f")
+    x = (rng.random(70) + rng.normal(0, 0.1, (1, 24, 24, 70))).astype("f")
+
+    def error():
+        operations = Operations(RUNNABLE[0], Workspace())
+        packed = packing.pack_convolution(kernel, bias, RUNNABLE[0], (6, 6))
+        result = operations.convolution(operations.to_map(x), packed, 64, False, (6, 6), False)
+        return (result.inside - convolve(x, kernel, bias)).std()
+
+    shaped = error()
+    monkeypatch.setattr(packing, "rounding_harm", lambda tile: np.eye(64))
+    assert shaped < 0.8 * error()
+
+
 def test_weights_of_the_wrong_size_never_reach_a_kernel():
     operations = Operations(RUNNABLE[0], Workspace())
-    packed = packing.pack_convolution(np.ones((3, 3, 5, 7), "f"), np.ones(7, "f"), RUNNABLE[0])
+    packed = packing.pack_convolution(np.ones((3, 3, 5, 7), "f"), np.ones(7, "f"), RUNNABLE[0], (6, 6))
     with pytest.raises(ValueError, match="contiguous"):
-        operations.convolution(operations.to_map(np.ones((1, 4, 4, 70), "f")), packed, 7, True, False)
+        operations.convolution(operations.to_map(np.ones((1, 4, 4, 70), "f")), packed, 7, True, (6, 6), False)
 
 
 @pytest.mark.parametrize(
@@ -135,4 +165,6 @@ def test_weights_of_the_wrong_size_never_reach_a_kernel():
 def test_other_cpus_get_their_own_instructions(name, instruction):
     target = TARGETS[name]
     machine = jit.target_machine(target, f"{target.family}-unknown-linux-gnu")
-    assert re.search(instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320), machine)))
+    assert re.search(
+        instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320, (4, 7)), machine))
+    )

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -58,9 +58,21 @@ def entry(folder: Path, version: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def mapped(folder: Path, name: str) -> np.ndarray:
-    """A stored array, read-only and left on disk until it is used."""
-    return np.asarray(np.load(os.path.join(folder, f"{name}.npy"), mmap_mode="r"))
+def save_arrays(folder: Path, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+    """In one file, each on a cache line: mapping a hundred .npy files takes a twentieth of a one-photo run."""
+    index = {}
+    with open(folder / "arrays", "wb") as file:
+        for name, array in arrays:
+            file.write(bytes(-file.tell() % 64))
+            index[name] = {"shape": array.shape, "dtype": array.dtype.str, "offset": file.tell()}
+            file.write(np.ascontiguousarray(array).data)
+    (folder / "index.json").write_text(json.dumps(index))
+
+
+def mapped_arrays(folder: Path) -> dict[str, np.ndarray]:
+    """Read-only, and left on disk until they are used."""
+    data, index = np.memmap(folder / "arrays", mode="r"), json.loads((folder / "index.json").read_bytes())
+    return {name: np.ndarray(buffer=data, **place) for name, place in index.items()}
 
 
 def _seal(folder: Path, version: str) -> None:

@@ -82,7 +82,7 @@ def _run_shards(
     cores = max(1, int(resources.get("CPU", 1)))
     threads = max(1, cores // gpus - 1) if gpus else 1
     # In a list, the reference is fetched only by a node that lacks the weights. A local node never does.
-    copy = None if address == "local" and weights.folder else ray.put((dict(weights.arrays), weights.describe()))
+    copy = None if address == "local" and weights.folder else ray.put((weights.named_arrays(), weights.describe()))
     name = weights.folder.name if weights.folder else weights.fingerprint
     rows = [{"number": number, "items": pickle.dumps(items)} for number, items in shards.items()]
     parts = ray.data.from_items(rows, override_num_blocks=len(rows)).map(

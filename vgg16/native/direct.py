@@ -1,36 +1,19 @@
-"""The two kernels that multiply in float32: the first convolution, and the dense layers."""
+"""The kernels that need no transforms: pooling and the dense layers."""
 
-from vgg16.native.layout import DENSE_ROWS, FIRST_PIXELS, Conv, pixel_stride
+from vgg16.native.layout import DENSE_ROWS
 from vgg16.native.targets import Target
 from vgg16.native.vector import F32, I16, INDEX, Function, Variable
 
 
-def first_convolution(conv: Conv) -> str:
-    """Three input channels are too few for Winograd to pay. Weights are (27, outputs)."""
-    code = Function(conv.target, [F32] * 4, 4)
-    source, result, weights, bias = code.pointers
-    rows, columns, source_row, result_row = code.integers
-    lanes, stride = conv.target.lanes, pixel_stride(conv.outputs)
-    vectors = range(0, conv.target.panel, lanes)
-    with (
-        code.loop(0, rows) as row,
-        code.loop(0, columns, FIRST_PIXELS) as column,
-        code.loop(0, conv.outputs, conv.target.panel) as output,
-    ):
-        sums = [[Variable((bias + output + offset).vector()) for offset in vectors] for _ in range(FIRST_PIXELS)]
-        with code.loop(0, 9) as tap:
-            for kernel_row in range(3):
-                pixels = source + (row + kernel_row) * source_row + column * 3 + tap
-                taps = weights + tap * conv.outputs + output + kernel_row * 9 * conv.outputs
-                factors = [(taps + offset).vector() for offset in vectors]
-                for pixel, totals in enumerate(sums):
-                    value = (pixels + pixel * 3).broadcast()
-                    for total, factor in zip(totals, factors, strict=True):
-                        total.value = value.times_plus(factor, total.value)
-        into = result + row * result_row + column * stride + output
-        for pixel, totals in enumerate(sums):
-            for offset, total in zip(vectors, totals, strict=True):
-                (into + (pixel * stride + offset)).store(total.value.at_least(0) if conv.relu else total.value)
+def pool(target: Target) -> str:
+    """For the pools that a convolution can't do as it goes."""
+    code = Function(target, [F32] * 2, 6)
+    source, result = code.pointers
+    rows, columns, channels, stride, source_row, result_row = code.integers
+    with code.loop(0, rows) as row, code.loop(0, columns) as column, code.loop(0, channels, target.lanes) as channel:
+        corner = source + (row * source_row + column * stride) * 2 + channel
+        left, right = (top.vector().at_least((top + source_row).vector()) for top in (corner, corner + stride))
+        (result + row * result_row + column * stride + channel).store(left.at_least(right))
     return code.finish()
 
 

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from vgg16 import architecture as table
 from vgg16.architecture import Layer
 from vgg16.engine import Arrays, check_pixels
+from vgg16.native.layout import tile_for
 from vgg16.native.operations import Map, Operations, Workspace
 from vgg16.native.packing import packed_weights
 from vgg16.native.targets import Target, runnable_targets
@@ -94,18 +95,20 @@ class NativeEngine:
         source, arrays = sources[0], [_array(source) for source in sources]
         if layer.kind in ("add", "sigmoid", "concat", "lrn"):
             return operations.by_bands(partial(_unweighted, layer), arrays, layer.channels)
+        if layer.kind == "pool":
+            assert isinstance(source, Map)
+            return operations.pool(source)
         if not layer.weights:
             return _unweighted(layer, arrays)
         weights = (self._packed[layer.weights], layer.channels, layer.relu)
         if layer.kind == "dense":
             rows = _windows(arrays[0], self._architecture.layers[layer.sources[0]].shape)
             return operations.dense(rows.reshape(-1, rows.shape[-1]), *weights).reshape(*rows.shape[:-1], -1)
-        if layer.sources == ("input",):
-            return operations.first_convolution(arrays[0], self._mean, *weights)
         if isinstance(source, Map):
-            return operations.convolution(source, *weights, pool)
-        bordered = operations.to_map(source)
-        result = operations.convolution(bordered, *weights, pool)
+            return operations.convolution(source, *weights, tile_for(layer), pool)
+        is_first = layer.sources == ("input",)
+        bordered = operations.from_pixels(source, self._mean) if is_first else operations.to_map(source)
+        result = operations.convolution(bordered, *weights, tile_for(layer), pool)
         operations.workspace.give_back(bordered.data)
         return result
 
@@ -115,8 +118,7 @@ def _fuse_pools(plan: list[Layer], wanted: Sequence[str]) -> list[tuple[Layer, b
     steps: list[tuple[Layer, bool]] = []
     for layer in plan:
         before = steps[-1][0] if steps else layer
-        can_pool = before.kind == "conv" and before.sources != ("input",)  # the direct first kernel can't
-        if layer.kind == "pool" and can_pool and before.name not in wanted:
+        if layer.kind == "pool" and before.kind == "conv" and before.name not in wanted:
             steps[-1] = replace(before, name=layer.name), True
         else:
             steps.append((layer, False))
@@ -141,9 +143,6 @@ def _unweighted(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
     """The cheap or rare layers, in NumPy."""
     x = arrays[0]
     match layer.kind:
-        case "pool":
-            taller = np.maximum(x[:, 0:-1:2], x[:, 1::2])
-            return np.maximum(taller[:, :, 0:-1:2], taller[:, :, 1::2])
         case "add":
             total = x + arrays[1]
             return np.maximum(total, 0, out=total) if layer.relu else total

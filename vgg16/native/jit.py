@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -11,9 +12,12 @@ from llvmlite import binding
 
 from vgg16 import cache
 from vgg16.native.layout import Conv
-from vgg16.native.targets import Target
+from vgg16.native.targets import TARGETS, Target
 
-Generator = Literal["convolution", "first_convolution", "dense"]
+Generator = Literal["convolution", "pool", "dense"]
+
+# Constants are then one instruction away. Elsewhere llvmlite needs its own model to pick the object format.
+_CODE_MODEL = {"codemodel": "small", "reloc": "pic"} if sys.platform == "linux" else {}
 
 
 @functools.cache
@@ -25,12 +29,11 @@ def source_version() -> str:
 class Kernel:
     """Compiled code. It takes arrays and integers, checks nothing, and runs without the GIL."""
 
-    def __init__(self, object_code: bytes, target: Target) -> None:
-        # The engine owns the executable memory.
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(target))
-        self._engine.add_object_file(binding.ObjectFileRef.from_data(object_code))
-        self._engine.finalize_object()
-        self._function = ctypes.CFUNCTYPE(None)(self._engine.get_function_address("kernel"))
+    def __init__(self, object_code: bytes, name: str) -> None:
+        loader = _loader()
+        loader.add_object_file(binding.ObjectFileRef.from_data(object_code))
+        loader.finalize_object()
+        self._loader, self._function = loader, ctypes.CFUNCTYPE(None)(loader.get_function_address(name))
 
     def __call__(self, *arguments: np.ndarray | int) -> None:
         self._function(
@@ -41,14 +44,22 @@ class Kernel:
 @functools.cache
 def kernel(generator: Generator, subject: Conv | Target) -> Kernel:
     target = subject.target if isinstance(subject, Conv) else subject
-    folder = cache.root() / "kernels" / cache.key(generator, subject, binding.get_process_triple())
+    name = cache.key(generator, subject, binding.get_process_triple())
 
     def build(into: Path) -> None:
         machine = target_machine(target)
-        (into / "kernel.o").write_bytes(machine.emit_object(optimised(generator, subject, machine)))
+        module = optimised(generator, subject, machine)
+        module.get_function("kernel").name = name
+        (into / "kernel.o").write_bytes(machine.emit_object(module))
 
-    cache.entry(folder, f"{source_version()} LLVM {binding.llvm_version_info}", build)
-    return Kernel((folder / "kernel.o").read_bytes(), target)
+    folder = cache.entry(cache.root() / "kernels" / name, f"{source_version()} LLVM {binding.llvm_version_info}", build)
+    return Kernel((folder / "kernel.o").read_bytes(), name)
+
+
+@functools.cache
+def _loader() -> Any:
+    """Owns the executable memory. llvmlite's own memory manager keeps a kernel's constants near its code."""
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(TARGETS["portable"]), use_lmm=True)
 
 
 def optimised(generator: Generator, subject: Conv | Target, machine: Any) -> Any:
@@ -71,5 +82,5 @@ def target_machine(target: Target, triple: str = "") -> Any:
     binding.initialize_native_asmparser()
     features = [*target.features, *(["fast-dpwssd"] if "vpdpwssd" in target.multiply else [])]
     return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
-        features=",".join(f"+{name}" for name in features), opt=3, jit=True
+        features=",".join(f"+{name}" for name in features), opt=3, jit=True, **_CODE_MODEL
     )

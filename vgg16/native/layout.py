@@ -1,24 +1,47 @@
 """The numbers and memory layouts that the kernels, the packer and the engine agree on."""
 
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
+
+from vgg16.architecture import Layer
 from vgg16.native.targets import Target
 
-# Interpolation points for each tile side, to go with their negatives, 0 and infinity.
-POINTS = {4: (5 / 8, 3 / 2), 6: (1 / 2, 1, 2)}
+Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
+
+# By block. Larger tiles multiply less but round worse, which matters more in later layers. These also leave
+# little waste on maps of 224, 112, 56, 28 and 14 pixels.
+TILES = {"1": (6, 6), "2": (6, 6), "3": (4, 7), "4": (4, 7), "5": (5, 5)}
+_FIRST_TILE = (4, 4)  # its weights just fit the first-level cache
+_SIDES = {side for tile in (_FIRST_TILE, *TILES.values()) for side in tile}
 
 # The norms multiply to under 2**31, so no dot product overflows (Cauchy-Schwarz). They leave room for rounding.
-TILE_NORM, WEIGHT_NORM = 50_912, 42_000
+TILE_NORM, WEIGHT_NORM = 76_000, 28_100
 
+COLOURS = 3
+LINE_FLOATS = 16  # in a cache line
 CHUNK = 32  # input channels in one cache line of int16
 GROUP = 64  # output channels that go through the products and the output transform together
-FIRST_PIXELS = 4  # that the first convolution computes together
 DENSE_ROWS = 128  # input features scanned for non-zeros at a time
 DENSE_STRIP = 128  # dense outputs are padded to a multiple of this
+_HUGE_PAGE = 2 << 20
 
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def aligned_empty(size: int, dtype: "np.typing.DTypeLike" = np.float32) -> np.ndarray:
+    """Starts on a cache line, so that no vector straddles two. A large one starts on a huge page too."""
+    length = size * np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if length >= _HUGE_PAGE // 2 else 4 * LINE_FLOATS
+    raw = np.empty(round_up(length, unit) + unit, np.uint8)
+    return raw[-raw.ctypes.data % unit :][:length].view(dtype)
+
+
+def tile_for(layer: Layer) -> Tile:
+    return _FIRST_TILE if layer.sources == ("input",) else TILES[layer.weights.removeprefix("conv")[0]]
 
 
 def stored_channels(channels: int) -> int:
@@ -26,15 +49,15 @@ def stored_channels(channels: int) -> int:
     return round_up(channels, GROUP)
 
 
+@cache
 def stored_length(pixels: int) -> int:
-    """Rows or columns: whole tiles of either size, and a border."""
-    return max(round_up(pixels, tile) for tile in POINTS) + 2
+    """Rows or columns: whole tiles of any size, and a border."""
+    return max(round_up(pixels, side) for side in _SIDES) + 2
 
 
-def pixel_stride(channels: int) -> int:
+def pixel_stride(stored: int) -> int:
     """Floats from a pixel to the next. The spare line stops a tile's pixels sharing one cache set."""
-    stored = stored_channels(channels)
-    return stored + 16 if stored > 128 else stored
+    return stored + LINE_FLOATS if stored > 128 else stored
 
 
 @dataclass(frozen=True)
@@ -44,22 +67,18 @@ class Conv:
     target: Target
     inputs: int  # stored channels
     outputs: int
+    tile: Tile
     relu: bool = True
     pool: bool = False
 
     @property
-    def tile(self) -> int:
-        """Output pixels along a tile's side. Larger tiles multiply less, but round worse and swell the weights."""
-        return 6 if self.outputs <= 256 else 4
-
-    @property
     def peaks(self) -> tuple[int, int]:
         """The largest element of a tile and of a weight. A crossed sum adds one of each in int16."""
-        return (18_000, 14_700) if self.target.crossed else (32_700, 32_700)
+        return (24_000, 8_700) if self.target.crossed else (32_700, 32_700)
 
     @property
     def positions(self) -> int:
-        return (self.tile + 2) ** 2
+        return (self.tile[0] + 2) * (self.tile[1] + 2)
 
     @property
     def padded_positions(self) -> int:
@@ -68,7 +87,7 @@ class Conv:
     @property
     def block(self) -> int:
         """Tiles that go through all three stages together: enough to repay fetching the weights."""
-        return round_up(100 if self.tile == 4 else 52, self.target.tiles)
+        return round_up(52 if self.outputs <= 128 else 112, self.target.tiles)
 
     @property
     def product_rows(self) -> int:
@@ -77,12 +96,14 @@ class Conv:
 
     @property
     def scratch(self) -> dict[str, int]:
-        """Bytes of each working area, in the order that the kernel takes them."""
+        """The size in floats of each working area. They lie one after another, each in whole cache lines."""
+        if self.inputs == COLOURS:
+            return {"transformed": round_up(self.positions * COLOURS, LINE_FLOATS)}
         return {
-            "transformed": self.positions * self.inputs * 4,
-            "quantised": self.positions * self.block * self.inputs * 2,
-            "scales": self.block * self.padded_positions * 4,
-            "offsets": self.block * self.padded_positions * 4,
-            "lane offsets": self.padded_positions * 64,
-            "products": self.positions * self.product_rows * GROUP * 4,
+            "transformed": self.positions * self.inputs,
+            "quantised": self.positions * self.block * self.inputs // 2,
+            "scales": self.block * self.padded_positions,
+            "offsets": self.block * self.padded_positions,
+            "lane offsets": self.padded_positions * LINE_FLOATS,
+            "products": self.positions * self.product_rows * GROUP,
         }

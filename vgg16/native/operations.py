@@ -13,10 +13,13 @@ import numpy as np
 
 from vgg16.native import jit
 from vgg16.native.layout import (
+    COLOURS,
     DENSE_ROWS,
     DENSE_STRIP,
     GROUP,
     Conv,
+    Tile,
+    aligned_empty,
     pixel_stride,
     round_up,
     stored_channels,
@@ -30,12 +33,13 @@ _BAND_ROWS = 8
 
 @dataclass(frozen=True)
 class Map:
-    """Activations as (image, row, column, channel), inside a border of zeros that fills whole tiles."""
+    """Activations as (image, row, column, channel), inside a border that has room for whole tiles."""
 
     data: np.ndarray
     rows: int
     columns: int
     channels: int
+    stored: int  # channels, with their padding of zeros
 
     @property
     def inside(self) -> np.ndarray:
@@ -46,11 +50,11 @@ class Map:
         """Floats from an image to the next, and from a row to the next."""
         return prod(self.data.shape[1:]), prod(self.data.shape[2:])
 
-    def clear_border(self) -> "Map":
-        raw = self.data.view(np.uint8)  # NumPy fills bytes with memset, and floats one by one
+    def clear_border(self, rows: int, columns: int) -> None:
+        """As far as a convolution reads when it computes this many outputs."""
+        raw = self.data.view(np.uint8)[:, : rows + 2, : columns + 2]  # NumPy fills bytes with memset
         raw[:, 0] = raw[:, self.rows + 1 :] = 0
         raw[:, :, 0] = raw[:, :, self.columns + 1 :] = 0
-        return self
 
 
 class Workspace:
@@ -66,17 +70,13 @@ class Workspace:
         fitting = next((place for place, buffer in enumerate(self._free) if len(buffer) >= size), None)
         if fitting is None:
             del self._free[-1:]  # so that growing inputs don't pile up buffers
-        buffer = self._allocate(size) if fitting is None else self._free.pop(fitting)
+        buffer = aligned_empty(size) if fitting is None else self._free.pop(fitting)
         array = buffer[:size].reshape(shape)
         self._lent[id(array)] = buffer
         return array
 
     def give_back(self, array: np.ndarray) -> None:
         self._free.append(self._lent.pop(id(array)))
-
-    def _allocate(self, size: int) -> np.ndarray:
-        buffer = np.empty(size + 16, np.float32)
-        return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
 
 
 class Operations:
@@ -90,9 +90,10 @@ class Operations:
     def close(self) -> None:
         self._helpers.shutdown()
 
-    def new_map(self, images: int, rows: int, columns: int, channels: int, stride: int = 0) -> Map:
-        shape = (images, stored_length(rows), stored_length(columns), stride or pixel_stride(channels))
-        return Map(self.workspace.take(shape), rows, columns, channels)
+    def new_map(self, images: int, rows: int, columns: int, channels: int, stored: int = 0) -> Map:
+        stored = stored or stored_channels(channels)
+        shape = (images, stored_length(rows), stored_length(columns), pixel_stride(stored))
+        return Map(self.workspace.take(shape), rows, columns, channels, stored)
 
     def to_map(self, array: np.ndarray) -> Map:
         return self.by_bands(lambda bands: bands[0], [array], array.shape[-1])
@@ -107,50 +108,51 @@ class Operations:
         for start in range(0, rows, _BAND_ROWS):
             band = slice(start, start + _BAND_ROWS)
             result.inside[:, band] = function([array[:, band] for array in arrays])
-        return result.clear_border()
+        return result
 
-    def first_convolution(self, pixels: np.ndarray, mean: np.ndarray, packed: Packed, channels: int, relu: bool) -> Map:
+    def from_pixels(self, pixels: np.ndarray, mean: np.ndarray) -> Map:
         images, rows, columns, _ = pixels.shape
-        conv = Conv(self.target, 3, stored_channels(channels), relu, pool=False)
-        _require(packed.values, np.float32, 27 * conv.outputs)
-        source, result = self.new_map(images, rows, columns, 3, stride=3), self.new_map(images, rows, columns, channels)
+        result = self.new_map(images, rows, columns, COLOURS, stored=COLOURS)
         # Whole rows at a time: NumPy is slow over an axis of three.
-        lines = source.data.reshape(images, source.data.shape[1], -1)[:, 1 : rows + 1, 3 : 3 * columns + 3]
-        np.subtract(pixels.reshape(images, rows, columns * 3), np.tile(mean, columns), out=lines)
-        source.clear_border()
-        kernel = jit.kernel("first_convolution", conv)
+        lines = result.data.reshape(*result.data.shape[:2], -1)[:, 1 : rows + 1, COLOURS : COLOURS * (columns + 1)]
+        np.subtract(pixels.reshape(images, rows, -1), np.tile(mean, columns), out=lines)
+        return result
 
-        def run(_: int, first: int, end: int) -> None:
-            for image in range(images):
-                arrays = (source.data[image, first:], result.data[image, first + 1 :, 1:], packed.values, packed.bias)
-                kernel(*arrays, end - first, columns, source.steps[1], result.steps[1])
-
-        self._share(run, rows, 1)
-        self.workspace.give_back(source.data)
-        return result.clear_border()
-
-    def convolution(self, source: Map, packed: Packed, channels: int, relu: bool, pool: bool) -> Map:
-        conv = Conv(self.target, stored_channels(source.channels), stored_channels(channels), relu, pool)
-        _require(packed.values, np.int16, conv.positions * conv.inputs * conv.outputs)
+    def convolution(self, source: Map, packed: Packed, channels: int, relu: bool, tile: Tile, pool: bool) -> Map:
+        if pool and (tile[0] % 2 or tile[1] % 2):  # a pool's windows would straddle tiles
+            whole = self.convolution(source, packed, channels, relu, tile, pool=False)
+            result = self.pool(whole)
+            self.workspace.give_back(whole.data)
+            return result
+        conv = Conv(self.target, source.stored, stored_channels(channels), tile, relu, pool)
+        dtype = np.float32 if conv.inputs == COLOURS else np.int16
+        _require(packed.values, dtype, conv.positions * conv.inputs * conv.outputs)
         images, shrink = len(source.data), 2 if pool else 1
         result = self.new_map(images, source.rows // shrink, source.columns // shrink, channels)
         # Pooling drops an odd last row or column, which may be all that a tile holds.
-        grid = [-(-length * shrink // conv.tile) for length in (result.rows, result.columns)]
+        grid = -(-result.rows * shrink // tile[0]), -(-result.columns * shrink // tile[1])
+        source.clear_border(grid[0] * tile[0], grid[1] * tile[1])
         tiles = images * prod(grid)
         kernel = jit.kernel("convolution", conv)
-        starts = np.cumsum([0, *conv.scratch.values()]) // 4
-        scratch = self.workspace.take((self.threads, int(starts[-1])))
+        scratch = self.workspace.take((self.threads, sum(conv.scratch.values())))
+        arguments = *packed, *grid, *source.steps, *result.steps
         # With few tiles the time goes in fetching weights, so each thread takes some of the outputs.
         by_outputs = tiles <= conv.block
 
         def run(thread: int, first: int, end: int) -> None:
-            areas = (scratch[thread, start:] for start in starts[:-1])
             part = (0, tiles, first, end) if by_outputs else (first, end, 0, conv.outputs)
-            kernel(source.data, result.data[:, 1:, 1:], *packed, *areas, *grid, *source.steps, *result.steps, *part)
+            kernel(source.data, result.data[:, 1:, 1:], scratch[thread], *arguments, *part)
 
         self._share(run, *((conv.outputs, GROUP) if by_outputs else (tiles, self.target.tiles)))
         self.workspace.give_back(scratch)
-        return result.clear_border()
+        return result
+
+    def pool(self, source: Map) -> Map:
+        result = self.new_map(len(source.data), source.rows // 2, source.columns // 2, source.channels)
+        kernel, sizes = jit.kernel("pool", self.target), (source.stored, source.data.shape[-1])
+        for image, pooled in zip(source.data[:, 1:, 1:], result.data[:, 1:, 1:], strict=True):
+            kernel(image, pooled, result.rows, result.columns, *sizes, source.steps[1], result.steps[1])
+        return result
 
     def dense(self, source: np.ndarray, packed: Packed, channels: int, relu: bool) -> np.ndarray:
         source = np.ascontiguousarray(source, np.float32)

@@ -1,6 +1,6 @@
 """Weights in the order and precision that the kernels read."""
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from vgg16 import cache
 from vgg16.architecture import Layer
 from vgg16.native import layout
 from vgg16.native.jit import source_version
-from vgg16.native.layout import CHUNK, GROUP, POINTS, WEIGHT_NORM, Conv, round_up, stored_channels
+from vgg16.native.layout import CHUNK, COLOURS, GROUP, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
 from vgg16.native.targets import Target
-from vgg16.native.transforms import kernel_matrix
+from vgg16.native.transforms import kernel_matrix, rounding_harm
 from vgg16.weights import Weights
 
 _INT16_MAX = 32_767
@@ -19,9 +19,9 @@ _TINY = 1e-30  # keeps an all-zero vector from dividing by zero
 
 
 class Packed(NamedTuple):
-    values: np.ndarray
-    scales: np.ndarray
     bias: np.ndarray
+    values: np.ndarray
+    scales: np.ndarray = np.ones(1, np.float32)
     offsets: np.ndarray = np.zeros(1, np.int32)  # where a crossed sum starts
 
 
@@ -32,52 +32,70 @@ def packed_weights(weights: Weights, target: Target) -> dict[str, Packed]:
         weights.check()
         return {name: _pack(layer, *weights[name], target) for name, layer in layers.items()}
 
-    def build(into: Path) -> None:
+    def parts() -> Iterator[tuple[str, np.ndarray]]:
         for name, layer in layers.items():
             for part, array in _pack(layer, *weights[name], target)._asdict().items():
-                np.save(into / f"{name}.{part}.npy", array)
+                yield f"{name}.{part}", array
 
-    folder = cache.entry(weights.folder / target.name, source_version() + weights.fingerprint, build)
-    return {name: Packed(*(cache.mapped(folder, f"{name}.{part}") for part in Packed._fields)) for name in layers}
+    version = source_version() + weights.fingerprint
+    folder = cache.entry(weights.folder / target.name, version, lambda into: cache.save_arrays(into, parts()))
+    arrays = cache.mapped_arrays(folder)
+    return {name: Packed(*(arrays[f"{name}.{part}"] for part in Packed._fields)) for name in layers}
 
 
 def _pack(layer: Layer, kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
     if layer.kind == "dense":
         return pack_dense(kernel, bias)
-    return pack_first(kernel, bias) if layer.sources == ("input",) else pack_convolution(kernel, bias, target)
+    return (pack_first if layer.sources == ("input",) else pack_convolution)(kernel, bias, target, tile_for(layer))
 
 
-def pack_first(kernel: np.ndarray, bias: np.ndarray) -> Packed:
+def pack_first(kernel: np.ndarray, bias: np.ndarray, target: Target, tile: Tile) -> Packed:
     """The engine keeps pixels in RGB order, so the kernel is turned instead."""
     outputs = stored_channels(len(bias))
-    return Packed(_padded(kernel[:, :, ::-1], (3, 3, 3, outputs)), np.ones(1), _padded(bias, (outputs,)))
+    values = kernel_matrix(tile) @ _padded(kernel[:, :, ::-1], (3, 3, COLOURS, outputs)).reshape(9, -1)
+    vectors = values.reshape(-1, outputs // target.lanes, target.lanes).swapaxes(0, 1)
+    return Packed(_padded(bias, (outputs,)), _aligned(vectors.astype(np.float32)))
 
 
-def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
+def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target, tile: Tile) -> Packed:
     inputs, outputs = (stored_channels(count) for count in kernel.shape[2:])
-    conv = Conv(target, inputs, outputs)
+    conv = Conv(target, inputs, outputs, tile)
     if len(kernel) == 1:
         kernel = np.pad(kernel, ((1, 1), (1, 1), (0, 0), (0, 0)))
     # The kernel stores a tile's channels with each two vectors interleaved.
     order = np.arange(inputs).reshape(-1, 2, target.lanes).swapaxes(1, 2).ravel()
-    taps = _padded(kernel, (3, 3, inputs, outputs))[:, :, order].reshape(9, -1).astype(np.float64)
-    matrix = kernel_matrix(POINTS[conv.tile])
-    values = np.empty((conv.positions, inputs, outputs), np.int16)
-    scales, offsets = (np.empty((conv.positions, outputs), np.float32), np.empty((conv.positions, outputs), np.int32))
-    for position, factors in enumerate(np.kron(matrix, matrix)):
-        exact = (factors @ taps).reshape(inputs, outputs)
-        norms, peaks = np.linalg.norm(exact, axis=0), np.abs(exact).max(axis=0)
-        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / conv.peaks[1]) + _TINY
-        values[position] = np.rint(exact / scales[position])
-        halves = values[position].reshape(-1, 2, CHUNK // 2, outputs).astype(np.int32)
-        offsets[position] = -(halves[:, 0] * halves[:, 1]).sum(axis=(0, 1))
+    values, scales = rounded(_padded(kernel, (3, 3, inputs, outputs))[:, :, order], conv)
+    halves = values.reshape(conv.positions, -1, 2, CHUNK // 2, outputs)
+    offsets = -np.einsum("pcio,pcio->po", halves[:, :, 0], halves[:, :, 1], dtype=np.int32)
     panels = values.reshape(conv.positions, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel)
     return Packed(
-        np.ascontiguousarray(panels.transpose(3, 0, 4, 1, 5, 2)),
-        np.ascontiguousarray(scales.reshape(conv.positions, -1, target.lanes).swapaxes(0, 1)),
         _padded(bias, (outputs,)),
-        np.ascontiguousarray(offsets.reshape(conv.positions, -1, GROUP).swapaxes(0, 1)),
+        _aligned(panels.transpose(3, 0, 4, 1, 5, 2)),
+        _aligned(scales.reshape(conv.positions, -1, target.lanes).swapaxes(0, 1)),
+        _aligned(offsets.reshape(conv.positions, -1, GROUP).swapaxes(0, 1)),
     )
+
+
+def rounded(kernel: np.ndarray, conv: Conv) -> tuple[np.ndarray, np.ndarray]:
+    """The transformed kernel in int16, and a scale for each position and output.
+
+    The positions' errors overlap in the outputs, so each position is moved to cancel the errors of those rounded
+    before it (Babai's nearest plane). On the larger tiles that leaves about a third of the error.
+    """
+    matrix, harm = kernel_matrix(conv.tile), rounding_harm(conv.tile)
+    order = np.argsort(-np.diag(harm) * (matrix**2).sum(axis=1), kind="stable")  # the most harmful first
+    lower = np.linalg.cholesky(np.linalg.inv(harm[np.ix_(order, order)]))
+    feedback, taps = (lower / np.diag(lower)).astype(np.float32), kernel.reshape(9, -1).astype(np.float64)
+    values = np.empty((conv.positions, conv.inputs, conv.outputs), np.int16)
+    scales = np.empty((conv.positions, conv.outputs), np.float32)
+    errors = np.empty((conv.positions, conv.inputs * conv.outputs), np.float32)
+    for step, position in enumerate(order):
+        wanted = (matrix[position] @ taps + feedback[step, :step] @ errors[:step]).reshape(values.shape[1:])
+        norms, peaks = np.linalg.norm(wanted, axis=0), np.abs(wanted).max(axis=0)
+        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / conv.peaks[1]) + _TINY
+        values[position] = whole = np.rint(wanted / scales[position])
+        errors[step] = (whole * scales[position] - wanted).ravel()
+    return values, scales
 
 
 def pack_dense(kernel: np.ndarray, bias: np.ndarray) -> Packed:
@@ -88,7 +106,13 @@ def pack_dense(kernel: np.ndarray, bias: np.ndarray) -> Packed:
         rows = slice(start, start + 256)
         scales[rows] = np.abs(kernel[rows]).max(axis=1).astype(np.float32) / _INT16_MAX + _TINY
         values[rows, :outputs] = np.rint(kernel[rows] / scales[rows, None])
-    return Packed(values, scales, _padded(bias, values.shape[1:]))
+    return Packed(_padded(bias, values.shape[1:]), values, scales)
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    result = layout.aligned_empty(array.size, array.dtype).reshape(array.shape)
+    result[...] = array
+    return result
 
 
 def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

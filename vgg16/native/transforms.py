@@ -1,6 +1,6 @@
-"""Winograd's three transforms, derived from the interpolation points.
+"""Winograd's three transforms along one side of a tile, derived from the interpolation points.
 
-Positions are ordered 0, then +p and -p for each point p, then infinity.
+A side of n pixels has n + 2 positions: 0, then +p and -p for each point p, then infinity if n is even.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,53 +9,83 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from vgg16.native.layout import Tile
     from vgg16.native.vector import Value
 
-Points = Sequence[float]
+# By side. They amplify rounding about as little as any can.
+_POINTS = {4: (5 / 8, 3 / 2), 5: (0.564, 1.177, 3.57), 6: (1 / 2, 1, 2), 7: (0.455, 0.888, 1.484, 4.36)}
+_NEIGHBOUR_CORRELATION = 0.85  # of activations, roughly; it tunes the rounding and bounds nothing
 
 
-def kernel_matrix(points: Points) -> np.ndarray:
+def kernel_matrix(tile: "Tile") -> np.ndarray:
+    """From a kernel's nine taps to a tile's positions."""
+    return np.kron(*map(_kernel_matrix, tile))
+
+
+def rounding_harm(tile: "Tile") -> np.ndarray:
+    """The matrix H for which errors e in a kernel's positions add a variance of e·H·e to the outputs."""
+    return np.kron(*map(_rounding_harm, tile))
+
+
+def _kernel_matrix(side: int) -> np.ndarray:
     """Evaluates a kernel at each point, with the Lagrange denominator that `of_input` leaves out."""
-    finite = [0.0, *(sign * point for point in points for sign in (1, -1))]
+    finite = _finite_points(side)
     rows = [point ** np.arange(3) / np.prod([point - p for p in finite if p != point]) for point in finite]
-    return np.array([*rows, [0, 0, 1]])
+    return np.array([*rows, [0, 0, 1]])[: side + 2]
 
 
-def of_input(points: Points, values: list["Value"]) -> list["Value"]:
+def _rounding_harm(side: int) -> np.ndarray:
+    size, finite = side + 2, _finite_points(side)
+    inputs = np.zeros((size, size))
+    for position, row in enumerate(inputs):
+        vanishing = np.poly(finite[:position] + finite[position + 1 :])[::-1]
+        row[: len(vanishing)] = vanishing
+    outputs = np.vstack([np.vander(finite, side, increasing=True), np.eye(side)[-1]])[:size]
+    correlations = _NEIGHBOUR_CORRELATION ** np.abs(np.subtract.outer(range(size), range(size)))
+    return (outputs @ outputs.T) * (inputs @ correlations @ inputs.T)
+
+
+def of_input(values: list["Value"]) -> list["Value"]:
     """Weights the values by the polynomial that vanishes at every other point. ±p share their parts."""
+    points = _POINTS[len(values) - 2]
     squares = [point**2 for point in points]
     results = [_weighted(np.poly(squares)[::-1], values[0::2])]
     for point in points:
         others = np.poly([square for square in squares if square != point**2])[::-1]
         even, odd = _weighted(others, values[2::2]), _weighted(others, values[1:-1:2])
         results += [odd.times_plus(point, even), odd.times_plus(-point, even)]
-    return [*results, _weighted(np.poly(squares)[::-1], values[1::2])]
+    return results if len(values) % 2 else [*results, _weighted(np.poly(squares)[::-1], values[1::2])]
 
 
-def of_output(points: Points, values: list["Value"]) -> list["Value"]:
+def of_output(values: list["Value"]) -> list["Value"]:
     """Output i is the sum of each value times its point to the power i."""
-    pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
+    side = len(values) - 2
+    pairs = list(zip(values[1:-1:2], values[2::2], strict=True))
     by_parity = [plus + minus for plus, minus in pairs], [plus - minus for plus, minus in pairs]
-    ends = {0: [values[0]], 2 * len(points) - 1: [values[-1]]}
+    ends = {0: [values[0]]} if side % 2 else {0: [values[0]], side - 1: [values[-1]]}
     return [
         _weighted(
-            [point**power for point in points] + [1] * (power in ends), by_parity[power % 2] + ends.get(power, [])
+            [point**power for point in _POINTS[side]] + [1] * (power in ends),
+            by_parity[power % 2] + ends.get(power, []),
         )
-        for power in range(2 * len(points))
+        for power in range(side)
     ]
 
 
 def both_ways(
-    transform: Callable[[Points, list["Value"]], list["Value"]],
-    points: Points,
+    transform: Callable[[list["Value"]], list["Value"]],
+    tile: "Tile",
     load: Callable[[int, int], "Value"],
     store: Callable[[int, list["Value"]], None],
 ) -> None:
     """Transform a tile's columns, then its rows."""
-    span = range(2 * len(points) + 2)
-    columns = [transform(points, [load(row, column) for row in span]) for column in span]
+    columns = [transform([load(row, column) for row in range(tile[0] + 2)]) for column in range(tile[1] + 2)]
     for row, values in enumerate(zip(*columns, strict=True)):
-        store(row, transform(points, list(values)))
+        store(row, transform(list(values)))
+
+
+def _finite_points(side: int) -> list[float]:
+    return [0.0, *(sign * point for point in _POINTS[side] for sign in (1, -1))]
 
 
 def _weighted(factors: Sequence[float] | np.ndarray, values: Sequence["Value"]) -> "Value":

@@ -78,7 +78,7 @@ class Value:
 
     def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
         """Fused where the CPU can."""
-        return self.code.call("llvm.fmuladd", self.raw.type, self, self.like(factor), self.like(addend))
+        return self.code.call(f"llvm.fmuladd.v{self.lanes}f32", self.raw.type, self, *map(self.like, (factor, addend)))
 
     def sqrt(self) -> "Value":
         return self.code.call("llvm.sqrt", self.raw.type, self)
@@ -140,8 +140,10 @@ class Pointer:
     def broadcast(self) -> Value:
         return self.load().splat(self.code.target.lanes)
 
-    def store(self, value: Value) -> None:
-        self.code.builder.store(value.raw, self.raw, align=2)
+    def store(self, *values: Value) -> None:
+        """One after another."""
+        for number, value in enumerate(values):
+            self.code.builder.store(value.raw, (self + number * value.lanes).raw, align=2)
 
     def prefetch(self) -> None:
         """Into the second-level cache. Any address is safe."""

@@ -1,38 +1,54 @@
-"""The 3×3 convolution kernel: Winograd tiles with the products in int16."""
+"""The 3×3 convolution kernels: Winograd tiles, with the products in int16 after the first layer."""
 
-from collections.abc import Sequence
+from functools import partial
 
-from vgg16.native import products, transforms
-from vgg16.native.layout import CHUNK, GROUP, POINTS, TILE_NORM, Conv, pixel_stride
-from vgg16.native.vector import F32, I16, I32, Function, Pointer, Value, Variable, fold_lanes
+from vgg16.native import products
+from vgg16.native.layout import CHUNK, COLOURS, GROUP, TILE_NORM, Conv
+from vgg16.native.tiles import TileKernel
+from vgg16.native.vector import F32, I16, I32, Pointer, Value, Variable, fold_lanes
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its low bits
-_LINE_FLOATS, _LINE_SHORTS = 16, 32  # in a cache line
 
 
 def convolution(conv: Conv) -> str:
-    return _Convolution(conv).write()
+    return (_FirstConvolution(conv, F32) if conv.inputs == COLOURS else _Convolution(conv)).write()
 
 
-class _Convolution:
-    """Computes tiles [first_tile, end_tile) for outputs [first_output, end_output).
+class _FirstConvolution(TileKernel):
+    """Three channels are too few to repay quantising. Weights are by vector of outputs, position, colour, lane."""
 
-    Layouts, slowest axis first:
-      transformed  vector of channels, position, lane (one tile)
-      quantised    position, register block of tiles, chunk, tile, channel
-      weights      group, position, panel, input step, output, depth
-      products     panel, position, tile, output (one group)
+    def write(self) -> str:
+        count = self.end_output - self.first_output
+        with self.code.loop(self.first_tile, self.end_tile) as tile:
+            self.transform_input(tile)
+            self.transform_output(tile, self.first_output, count, self.product)
+        return self.code.finish()
+
+    def product(self, output: Value, position: int) -> Value:
+        weights = self.weights + (self.first_output + output) * (self.positions * COLOURS)
+        (value, weight), *rest = (
+            ((self.transformed + place).broadcast(), (weights + place * self.target.lanes).vector())
+            for place in range(position * COLOURS, (position + 1) * COLOURS)
+        )
+        total = value * weight
+        for value, weight in rest:
+            total = value.times_plus(weight, total)
+        return total
+
+
+class _Convolution(TileKernel):
+    """Layouts, slowest axis first:
+
+    quantised    position, register block of tiles, chunk, tile, channel
+    weights      group, position, panel, input step, output, depth
+    products     panel, position, tile, output (one group)
     """
 
     def __init__(self, conv: Conv) -> None:
-        self.conv, self.target, self.positions = conv, conv.target, conv.positions
-        self.code = Function(conv.target, [F32, F32, I16, F32, F32, I32, F32, I16, F32, I32, I32, I32], 10)
-        pointers, integers = self.code.pointers, self.code.integers
-        self.source, self.result, self.weights, self.weight_scales, self.bias, self.weight_offsets = pointers[:6]
-        self.transformed, self.quantised, self.scales, self.offsets, self.lane_offsets, self.products = pointers[6:]
-        self.tile_rows, self.tile_columns = integers[:2]
-        self.source_image, self.source_row, self.result_image, self.result_row = integers[2:6]
-        self.first_tile, self.end_tile, self.first_output, self.end_output = integers[6:]
+        super().__init__(conv, I16)
+        self.quantised, self.scales = self.scratch["quantised"].of(I16), self.scratch["scales"]
+        self.offsets, self.lane_offsets = self.scratch["offsets"].of(I32), self.scratch["lane offsets"].of(I32)
+        self.products = self.scratch["products"].of(I32)
 
     def write(self) -> str:
         code, tiles = self.code, self.target.tiles
@@ -49,42 +65,23 @@ class _Convolution:
             with code.loop(self.first_output, self.end_output, GROUP) as group:
                 self.multiply(group, count)
                 with code.loop(0, count) as tile:
-                    self.transform_output(start + tile, tile, group)
+                    self.transform_output(start + tile, group, GROUP, partial(self.product, tile, group))
         return code.finish()
-
-    def corner(self, number: Value, image_stride: Value, row_stride: Value, stride: int, side: int) -> Value:
-        row, column = number // self.tile_columns, number % self.tile_columns
-        return row // self.tile_rows * image_stride + (row % self.tile_rows * row_stride + column * stride) * side
-
-    def transform_input(self, number: Value) -> None:
-        conv, lanes, stride = self.conv, self.target.lanes, pixel_stride(self.conv.inputs)
-        corner = self.source + self.corner(number, self.source_image, self.source_row, stride, conv.tile)
-        rows = [corner + self.source_row * row for row in range(conv.tile + 2)]
-        with self.code.loop(0, conv.inputs, lanes) as channel:
-            for row in rows:  # this pass's share of the next tile
-                for offset in range(0, conv.tile * lanes, _LINE_FLOATS):
-                    (row + channel * conv.tile + (len(rows) * stride + offset)).prefetch()
-            into = self.transformed + channel * self.positions
-            transforms.both_ways(
-                transforms.of_input,
-                POINTS[conv.tile],
-                lambda row, column: (rows[row] + channel + column * stride).vector(),
-                lambda row, values: _store_all(into + row * len(values) * lanes, values),
-            )
 
     def measure(self, tile: Value) -> None:
         """The finest step at which each position's channel vector is safe to quantise."""
         code, lanes = self.code, self.target.lanes
-        # Bounding the largest lane's norm bounds both the whole norm and the peak.
-        limit = min(self.conv.peaks[0], TILE_NORM / lanes**0.5)
         for first in range(0, self.positions, lanes):
-            squares = [Variable(code.zeros(F32)) for _ in range(lanes)]
+            totals, peaks = ([Variable(code.zeros(F32)) for _ in range(lanes)] for _ in range(2))
             with code.loop(0, self.conv.inputs, lanes) as channel:
-                for position, total in zip(range(first, self.positions), squares, strict=False):
+                for position, total, peak in zip(range(first, self.positions), totals, peaks, strict=False):
                     value = (self.transformed + channel * self.positions + position * lanes).vector()
-                    total.value = value.times_plus(value, total.value)
-            largest = fold_lanes([total.value for total in squares], Value.at_least)
-            (self.scales + tile * self.conv.padded_positions + first).store((largest + 1e-30).sqrt() * (1 / limit))
+                    square = value * value
+                    total.value, peak.value = total.value + square, peak.value.at_least(square)
+            by_norm = fold_lanes([total.value for total in totals], Value.__add__) * TILE_NORM**-2
+            by_peak = fold_lanes([peak.value for peak in peaks], Value.at_least) * self.conv.peaks[0] ** -2
+            step = (by_norm.at_least(by_peak) + 1e-37).sqrt()
+            (self.scales + tile * self.conv.padded_positions + first).store(step)
 
     def quantise(self, tile: Value) -> None:
         code, conv, lanes, tiles = self.code, self.conv, self.target.lanes, self.target.tiles
@@ -100,7 +97,7 @@ class _Convolution:
                 # Interleaves each two vectors' channels; the packer orders the weights to match.
                 pairs = zip(rounded[::2], rounded[1::2], strict=True)
                 shorts = [(low & 0xFFFF | high << 16).bits_as(I16) for low, high in pairs]
-                _store_all(into + position * (conv.block * conv.inputs) + chunk * tiles, shorts)
+                (into + position * (conv.block * conv.inputs) + chunk * tiles).store(*shorts)
                 if self.target.crossed:
                     offset = products.multiply_add(offset, *shorts)
             if self.target.crossed:
@@ -123,10 +120,10 @@ class _Convolution:
                 with code.loop(0, conv.inputs, CHUNK) as chunk:
                     for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
                         (weights + ahead.value).prefetch()
-                        ahead.value += _LINE_SHORTS
+                        ahead.value += CHUNK
                     add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
                 into = self.product_at(output, tile) + position * (conv.product_rows * panel)
-                _store_all(into, [total.value for totals in sums for total in totals])
+                into.store(*(total.value for totals in sums for total in totals))
 
     def start_sums(self, place: Value, tile: Value, position: Value) -> list[Variable]:
         lanes = range(0, self.target.panel, self.target.lanes)
@@ -144,39 +141,9 @@ class _Convolution:
             + output % panel
         )
 
-    def transform_output(self, number: Value, tile: Value, group: Value) -> None:
-        conv, lanes = self.conv, self.target.lanes
-        stride, side = pixel_stride(conv.outputs), conv.tile // 2 if conv.pool else conv.tile
-        corner = self.result + self.corner(number, self.result_image, self.result_row, stride, side) + group
-        with self.code.loop(0, GROUP, lanes) as output:
-            sums, weight_scales = (
-                self.product_at(output, tile),
-                self.weight_scales + (group + output) * self.positions,
-            )
-            rows: list[list[Value]] = []
-
-            def load(row: int, column: int) -> Value:
-                position = row * (conv.tile + 2) + column
-                scale = (self.scales + tile * conv.padded_positions + position).broadcast()
-                total = (sums + position * conv.product_rows * self.target.panel).vector().to_float()
-                return total * ((weight_scales + position * lanes).vector() * scale)
-
-            def store(row: int, values: list[Value]) -> None:
-                rows.append(values)
-                if conv.pool:
-                    if row % 2 == 0:
-                        return
-                    taller = [above.at_least(below) for above, below in zip(*rows[-2:], strict=True)]
-                    values = [left.at_least(right) for left, right in zip(taller[::2], taller[1::2], strict=True)]
-                into = corner + output + self.result_row * (row // 2 if conv.pool else row)
-                bias = (self.bias + group + output).vector()
-                for column, value in enumerate(values):
-                    (into + (side + column) * stride).prefetch()  # the next tile's
-                    (into + column * stride).store((value + bias).at_least(0) if conv.relu else value + bias)
-
-            transforms.both_ways(transforms.of_output, POINTS[conv.tile], load, store)
-
-
-def _store_all(into: Pointer, vectors: Sequence[Value]) -> None:
-    for number, vector in enumerate(vectors):
-        (into + number * vector.lanes).store(vector)
+    def product(self, tile: Value, group: Value, output: Value, position: int) -> Value:
+        """With both scales undone."""
+        total = (self.product_at(output, tile) + position * self.conv.product_rows * self.target.panel).vector()
+        weight_scale = self.weight_scales + (group + output) * self.positions + position * self.target.lanes
+        scale = (self.scales + tile * self.conv.padded_positions + position).broadcast()
+        return total.to_float() * (weight_scale.vector() * scale)

@@ -16,7 +16,7 @@ __all__ = ["Weights", "WeightsSource", "as_weights", "chosen_file", "load_weight
 
 WeightsSource = Weights | str | os.PathLike[str] | None
 
-_CONVERSION_VERSION = "1"  # raise it when a reader's result changes
+_CONVERSION_VERSION = "2"  # raise it when a reader's result changes
 _LOCAL_FILES = ("weights/vgg16.npy", "vgg16.npy")
 
 

@@ -70,7 +70,10 @@ class Weights(Mapping[str, Pair]):
         }
 
     @classmethod
-    def from_description(cls, arrays: Mapping[str, Pair], description: Mapping[str, Any]) -> "Weights":
+    def from_description(cls, named: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> "Weights":
+        """The reverse of `named_arrays` and `describe`."""
+        names = [key.removesuffix(".kernel") for key in named if key.endswith(".kernel")]
+        arrays = {name: (named[f"{name}.kernel"], named[f"{name}.bias"]) for name in names}
         labels = tuple(Label(row["id"], tuple(row["synonyms"])) for row in description["labels"])
         architecture = Architecture(**description["architecture"])
         return cls(arrays, architecture, tuple(description["mean"]), description["crop"], labels)
@@ -115,19 +118,13 @@ class Weights(Mapping[str, Pair]):
 
 def store(weights: Weights, into: Path) -> None:
     """Fill the `arrays` folder of a cache entry."""
-    for name, array in weights.named_arrays().items():
-        np.save(into / f"{name}.npy", array)
+    cache.save_arrays(into, weights.named_arrays().items())
     (into / "fingerprint").write_text(weights.fingerprint)
-    (into / "description.json").write_text(json.dumps({**weights.describe(), "pairs": list(weights.arrays)}))
+    (into / "description.json").write_text(json.dumps(weights.describe()))
 
 
 def cached_weights(folder: Path) -> Weights:
-    stored = folder / "arrays"
-    description = json.loads((stored / "description.json").read_bytes())
-    arrays = {
-        name: (cache.mapped(stored, f"{name}.kernel"), cache.mapped(stored, f"{name}.bias"))
-        for name in description["pairs"]
-    }
-    weights = Weights.from_description(arrays, description)
+    description = json.loads((folder / "arrays" / "description.json").read_bytes())
+    weights = Weights.from_description(cache.mapped_arrays(folder / "arrays"), description)
     object.__setattr__(weights, "folder", folder)
     return weights

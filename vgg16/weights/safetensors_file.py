@@ -32,22 +32,24 @@ def write(weights: Weights, file: Path) -> None:
 
 
 def read(file: Path) -> Weights:
-    parts: dict[str, dict] = {}
     with safe_open(file, "numpy") as archive:
         described = (archive.metadata() or {}).get(_METADATA_KEY)
-        for key in archive.keys():  # noqa: SIM118 - not a dictionary
+        for key in (keys := archive.keys()):
             if "running_mean" in key:
                 raise WeightsError("it is a VGG with batch normalisation; use a plain one, without `_bn`")
             if (dtype := archive.get_slice(key).get_dtype()).startswith(("BF", "F8")):
                 raise WeightsError(f"{key} holds {dtype}; save the weights as float32 or float16")
-            name, _, part = key.rpartition(".")
-            parts.setdefault(name, {})[part] = archive.get_tensor(key)
+        tensors = {key: archive.get_tensor(key) for key in keys}
     if not described:
+        parts: dict[str, dict] = {}
+        for key, tensor in tensors.items():
+            name, _, part = key.rpartition(".")
+            parts.setdefault(name, {})[part] = tensor
         return _from_torch(pair_up(parts, "weight", "bias"))
     description = json.loads(described)
     if description["version"] != FORMAT_VERSION:
         raise WeightsError(f"it has format version {description['version']}; upgrade vgg16-classify to open it")
-    return Weights.from_description(pair_up(parts, "kernel", "bias"), description)
+    return Weights.from_description(tensors, description)
 
 
 def _from_torch(layers: dict[str, Pair]) -> Weights:
