@@ -14,13 +14,10 @@ _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 
 
 def match_colour_key(image: Image.Image) -> None:
-    """Pillow takes a PNG's samples to 8 bits but not its transparent colour. Call before loading."""
-    if image.format == "PNG" and (key := image.info.get("transparency")) is not None:
-        stored = image.tile[0].args  # type: ignore[attr-defined]
-        if stored == "RGB;16B":
-            image.info["transparency"] = tuple(value >> 8 for value in key)
-        elif stored in ("L;2", "L;4"):
-            image.info["transparency"] = key * (85 if stored == "L;2" else 17)
+    """Pillow takes a 16-bit colour PNG's samples to 8 bits but not its transparent colour. Call before loading."""
+    key = image.info.get("transparency")
+    if key and image.format == "PNG" and image.tile[0].args == "RGB;16B":  # type: ignore[attr-defined]
+        image.info["transparency"] = tuple(value >> 8 for value in key)
 
 
 def to_8_bit(image: Image.Image) -> Image.Image:
