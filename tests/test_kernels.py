@@ -10,7 +10,7 @@ from helpers import convolve, max_pool, plain_scores, random_weights
 from vgg16.architecture import Architecture
 from vgg16.native import jit, packing
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import TILE_NORM, TILES, Conv
+from vgg16.native.layout import TILE_NORM, TILES, Conv, tile_for
 from vgg16.native.operations import Operations, Workspace
 from vgg16.native.targets import TARGETS, runnable_targets
 
@@ -53,7 +53,7 @@ def check_convolution(target, x, kernel, bias, tile, relu=True, pool=False, thre
 @every_target
 @pytest.mark.parametrize(
     ("inputs", "outputs", "tile", "relu", "pool"),
-    [(5, 7, (5, 5), False, False), (70, 64, (6, 6), True, True), (130, 300, (4, 7), True, True)],
+    [(5, 7, (5, 5), False, False), (70, 64, (6, 8), True, True), (130, 300, (4, 7), True, True)],
 )
 def test_convolution_on_odd_sizes(target, inputs, outputs, tile, relu, pool):
     rng = np.random.default_rng(inputs)
@@ -168,3 +168,14 @@ def test_other_cpus_get_their_own_instructions(name, instruction):
     assert re.search(
         instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320, (4, 7)), machine))
     )
+
+
+@pytest.mark.parametrize("name", ["conv1_2", "conv3_2", "conv5_1"])
+def test_the_crossed_loop_stays_in_registers(name):
+    """One spill costs a tenth of its speed."""
+    target, layer = TARGETS["avx2-amd"], Architecture().layers[name]
+    machine = jit.target_machine(target, "x86_64-unknown-linux-gnu")
+    conv = Conv(target, *layer.kernel_shape[2:], tile_for(layer))
+    blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(jit.optimised("convolution", conv, machine)))
+    [loop] = [block for block in blocks if "vpaddw" in block]
+    assert not re.search(r"rsp\).*ymm|ymm.*rsp\)", loop)

@@ -12,7 +12,7 @@ Tile = tuple[int, int]  # the rows and columns of output pixels that are compute
 
 # By block. Larger tiles multiply less but round worse, which matters more in later layers. These also leave
 # little waste on maps of 224, 112, 56, 28 and 14 pixels.
-TILES = {"1": (6, 6), "2": (6, 6), "3": (4, 7), "4": (4, 7), "5": (5, 5)}
+TILES = {"1": (6, 8), "2": (6, 6), "3": (4, 7), "4": (4, 7), "5": (5, 5)}
 _FIRST_TILE = (4, 4)  # its weights just fit the first-level cache
 _SIDES = {side for tile in (_FIRST_TILE, *TILES.values()) for side in tile}
 
@@ -97,10 +97,13 @@ class Conv:
     @property
     def scratch(self) -> dict[str, int]:
         """The size in floats of each working area. They lie one after another, each in whole cache lines."""
+        transforms = {
+            "halfway": self.positions * LINE_FLOATS,
+            "transformed": round_up(self.positions * self.inputs, LINE_FLOATS),
+        }
         if self.inputs == COLOURS:
-            return {"transformed": round_up(self.positions * COLOURS, LINE_FLOATS)}
-        return {
-            "transformed": self.positions * self.inputs,
+            return transforms
+        return transforms | {
             "quantised": self.positions * self.block * self.inputs // 2,
             "scales": self.block * self.padded_positions,
             "offsets": self.block * self.padded_positions,

@@ -41,15 +41,16 @@ def add_crossed_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
     value = cache(lambda step, tile: _value_at(values, step, tile).pinned())
     weight = cache(lambda step, vector: _weights_at(weights, step, vector).pinned())
 
-    def operands(step: int, tile: int, vector: int) -> list[Value]:
-        return [weight(step, vector), weight(half + step, vector), value(step, tile), value(half + step, tile)]
+    def weight_pair(step: int, vector: int) -> tuple[Value, Value]:
+        return weight(step, vector), weight(half + step, vector)
 
-    # Loads run one slot early and sums two late, so that few instructions wait in the scheduler.
+    # Weights load one slot early and sums run two late, so that few instructions wait in the scheduler.
+    # Loading the values early too would need every register, and LLVM then spills some.
     late: deque[tuple[Variable, Value]] = deque()
     for (step, tile, vector), following in zip(slots, [*slots[1:], None], strict=True):
-        v, w, a, b = operands(step, tile, vector)
+        (v, w), a, b = weight_pair(step, vector), value(step, tile), value(half + step, tile)
         if following:
-            operands(*following)
+            weight_pair(following[0], following[2])
         part = multiply_add(code.zeros(I32), (b + v).pinned(), (a + w).pinned())
         late.append((sums[tile][vector], part.pinned()))
         while len(late) > (2 if following else 0):

@@ -30,50 +30,53 @@ class TileKernel:
     def transform_input(self, number: Value) -> None:
         """Into `transformed`, by vector of channels, then position, then lane."""
         conv, stride = self.conv, pixel_stride(self.conv.inputs)
-        lanes, width = min(self.target.lanes, conv.inputs), conv.tile[1]
+        lanes, (height, width) = min(self.target.lanes, conv.inputs), conv.tile
         corner = self.source + self._corner(number, self.source_image, self.source_row, stride, conv.tile)
-        rows = [corner + self.source_row * row for row in range(conv.tile[0] + 2)]
         with self.code.loop(0, conv.inputs, lanes) as channel:
-            for row in rows:  # this pass's share of the next tile
-                for offset in range(0, width * lanes, LINE_FLOATS):
-                    (row + channel * width + ((width + 2) * stride + offset)).prefetch()
-            into = self.transformed + channel * self.positions
-            transforms.both_ways(
+            read_row = self._down_columns(
                 transforms.of_input,
-                conv.tile,
-                lambda row, column: (rows[row] + channel + column * stride).load(lanes),
-                lambda row, values: (into + row * len(values) * lanes).store(*values),
+                lambda row, column: (corner + self.source_row * row + channel + column * stride).load(lanes),
             )
+            with self.code.loop(0, height + 2) as row:
+                for offset in range(0, width * lanes, LINE_FLOATS):  # this pass's share of the next tile
+                    (corner + self.source_row * row + channel * width + ((width + 2) * stride + offset)).prefetch()
+                into = self.transformed + channel * self.positions + row * ((width + 2) * lanes)
+                into.store(*transforms.of_input(read_row(row)))
 
     def transform_output(
-        self, number: Value, first: Value, count: Value | int, product: Callable[[Value, int], Value]
+        self, number: Value, first: Value, count: Value | int, product: Callable[[Value, Value], Value]
     ) -> None:
         """Finish `count` outputs from `first`. `product` gives a vector of them, from its offset and a position."""
         conv, stride, shrink = self.conv, pixel_stride(self.conv.outputs), 2 if self.conv.pool else 1
         size = conv.tile[0] // shrink, conv.tile[1] // shrink
         corner = self.result + self._corner(number, self.result_image, self.result_row, stride, size) + first
         with self.code.loop(0, count, self.target.lanes) as output:
-            rows: list[list[Value]] = []
-
-            def store(row: int, values: list[Value]) -> None:
-                rows.append(values)
+            read_row = self._down_columns(
+                transforms.of_output, lambda row, column: product(output, column + row * (conv.tile[1] + 2))
+            )
+            bias = (self.bias + first + output).vector()
+            with self.code.loop(0, size[0]) as row:
+                values = transforms.of_output(read_row(row * shrink))
                 if conv.pool:
-                    if row % 2 == 0:
-                        return
-                    taller = [above.at_least(below) for above, below in zip(*rows[-2:], strict=True)]
-                    values = [left.at_least(right) for left, right in zip(taller[::2], taller[1::2], strict=True)]
-                into = corner + output + self.result_row * (row // shrink)
-                bias = (self.bias + first + output).vector()
+                    below = transforms.of_output(read_row(row * shrink + 1))
+                    taller = list(map(Value.at_least, values, below))
+                    values = list(map(Value.at_least, taller[::2], taller[1::2]))
+                into = corner + output + self.result_row * row
                 for column, value in enumerate(values):
                     (into + (size[1] + column) * stride).prefetch()  # the next tile's
                     (into + column * stride).store((value + bias).at_least(0) if conv.relu else value + bias)
 
-            transforms.both_ways(
-                transforms.of_output,
-                conv.tile,
-                lambda row, column: product(output, row * (conv.tile[1] + 2) + column),
-                store,
-            )
+    def _down_columns(
+        self, transform: Callable[[list[Value]], list[Value]], load: Callable[[int, Value], Value]
+    ) -> Callable[[Value], list[Value]]:
+        """Transform each column, and return a reader of the rows. A loop keeps the constants in registers."""
+        halfway, (height, width) = self.scratch["halfway"], (side + 2 for side in self.conv.tile)
+        with self.code.loop(0, width) as column:
+            for row, value in enumerate(transform([load(row, column) for row in range(height)])):
+                (halfway + (column + row * width) * self.target.lanes).store(value)
+        return lambda row: [
+            (halfway + (row * width + column) * self.target.lanes).load(value.lanes) for column in range(width)
+        ]
 
     def _corner(self, number: Value, image_stride: Value, row_stride: Value, stride: int, size: Tile) -> Value:
         row, column = number // self.tile_columns, number % self.tile_columns

@@ -3,7 +3,7 @@
 A side of n pixels has n + 2 positions: 0, then +p and -p for each point p, then infinity if n is even.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from vgg16.native.vector import Value
 
 # By side. They amplify rounding about as little as any can.
-_POINTS = {4: (5 / 8, 3 / 2), 5: (0.564, 1.177, 3.57), 6: (1 / 2, 1, 2), 7: (0.455, 0.888, 1.484, 4.36)}
+_POINTS = {
+    4: (5 / 8, 3 / 2),
+    5: (0.564, 1.177, 3.57),
+    6: (1 / 2, 1, 2),
+    7: (0.455, 0.888, 1.484, 4.36),
+    8: (0.421, 0.815, 1.227, 2.373),
+}
 _NEIGHBOUR_CORRELATION = 0.85  # of activations, roughly; it tunes the rounding and bounds nothing
 
 
@@ -70,18 +76,6 @@ def of_output(values: list["Value"]) -> list["Value"]:
         )
         for power in range(side)
     ]
-
-
-def both_ways(
-    transform: Callable[[list["Value"]], list["Value"]],
-    tile: "Tile",
-    load: Callable[[int, int], "Value"],
-    store: Callable[[int, list["Value"]], None],
-) -> None:
-    """Transform a tile's columns, then its rows."""
-    columns = [transform([load(row, column) for row in range(tile[0] + 2)]) for column in range(tile[1] + 2)]
-    for row, values in enumerate(zip(*columns, strict=True)):
-        store(row, transform(list(values)))
 
 
 def _finite_points(side: int) -> list[float]:

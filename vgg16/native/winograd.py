@@ -24,11 +24,11 @@ class _FirstConvolution(TileKernel):
             self.transform_output(tile, self.first_output, count, self.product)
         return self.code.finish()
 
-    def product(self, output: Value, position: int) -> Value:
+    def product(self, output: Value, position: Value) -> Value:
         weights = self.weights + (self.first_output + output) * (self.positions * COLOURS)
         (value, weight), *rest = (
             ((self.transformed + place).broadcast(), (weights + place * self.target.lanes).vector())
-            for place in range(position * COLOURS, (position + 1) * COLOURS)
+            for place in (position * COLOURS + colour for colour in range(COLOURS))
         )
         total = value * weight
         for value, weight in rest:
@@ -141,7 +141,7 @@ class _Convolution(TileKernel):
             + output % panel
         )
 
-    def product(self, tile: Value, group: Value, output: Value, position: int) -> Value:
+    def product(self, tile: Value, group: Value, output: Value, position: Value) -> Value:
         """With both scales undone."""
         total = (self.product_at(output, tile) + position * self.conv.product_rows * self.target.panel).vector()
         weight_scale = self.weight_scales + (group + output) * self.positions + position * self.target.lanes
