@@ -33,8 +33,9 @@ def test_text_and_trace_and_nothing_else(engine):
     assert re.search(r"fc8 +\[1, 10\].*\n.*cat.jpg\n(  \d +\d+\.\d\d%  thing \d +\(\d\)\n){5}$", done.out)
 
 
-def test_a_plain_run_imports_nothing_heavy():
-    done = run("classify", CAT, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+@pytest.mark.parametrize("recipe", ["center", "square"])
+def test_a_plain_run_imports_nothing_heavy(recipe):
+    done = run("classify", CAT, "--crop", recipe, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in done.err.splitlines()}
     assert "numpy" in imported
     assert not imported & {"tensorflow", "keras", "matplotlib", "skimage", "sklearn", "huggingface_hub", "scipy"}

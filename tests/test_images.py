@@ -187,6 +187,13 @@ def test_extreme_shapes(size, recipe):
     assert result[111, 111] == pytest.approx([9, 99, 199], abs=0.01)
 
 
+@pytest.mark.parametrize("side", [1, 2, 3, 31, 63, 64, 65, 80, 81, 127, 128, 333, 1000])
+def test_the_square_recipe_is_scikit_images_resize(side):
+    noise = np.random.default_rng(side).integers(0, 256, (side, side, 3), np.uint8)
+    expected = skimage.transform.resize(noise / 255, (64, 64)) * 255
+    np.testing.assert_allclose(crop(load_picture(noise), "square", 64), expected, atol=1e-3)
+
+
 def test_recipes_follow_their_definitions():
     image = Image.open(CAT)  # 451 × 300
     picture = load_picture(CAT, 256)

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage.data
-from helpers import CAT, blobs, photo_folder, run
+from helpers import CAT, blobs, photo_folder, random_weights, run
 from matplotlib.text import Text
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from vgg16 import Classifier, Explainer, Vgg16Error
+from vgg16 import Architecture, Classifier, Explainer, Vgg16Error
 from vgg16.images import load_picture
 from vgg16.plots import result_figure, save_figure, style
 from vgg16.report import open_report, thumbnail
@@ -73,6 +73,27 @@ def test_each_class_has_its_heat_on_its_own_half(real):
             assert np.hsplit(heat, 2)[::order][side].sum() > 0.75 * heat.sum()
     with pytest.raises(Vgg16Error, match=r"n02012849.*n03126707"):
         Explainer(classifier, "crane")
+
+
+@pytest.mark.parametrize("head", ["fc", "pooled"])
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+def test_heat_follows_tensorflows_gradient(head, engine):
+    import tensorflow as tf
+
+    from vgg16.graph.network import Network
+
+    weights = random_weights(Architecture(classes=10, size=128, width=1 / 8, head=head))
+    explanation, network = Explainer(Classifier(weights, engine=engine), 3).explain(CAT), Network.trained(weights)
+    reads = [layer.name for layer in weights.architecture.needed_for(["conv5_3"])]
+    maps = network.forward({"input": tf.constant(explanation.pixels[None], tf.float32)}, reads)
+    with tf.GradientTape() as tape:
+        tape.watch(maps["conv5_3"])
+        scores = network.forward(maps, ["fc8"])["fc8"][0]
+        evidence = scores[3] - tf.reduce_mean(scores)
+    importance = tape.gradient(evidence, maps["conv5_3"]).numpy().mean(axis=(0, 1, 2))
+    coarse = np.maximum(maps["conv5_3"].numpy()[0] @ importance, 0)
+    expected = np.asarray(Image.fromarray(coarse).resize((128, 128), Image.Resampling.BILINEAR))
+    np.testing.assert_allclose(explanation.heat, expected / expected.max(), atol=0.01)
 
 
 def test_explain_before_the_path():

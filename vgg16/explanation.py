@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+import skimage
 
+from vgg16.architecture import FEATURE_EPSILON
 from vgg16.classifier import Classifier
+from vgg16.engine import Arrays
 from vgg16.images import Picture, Source
 from vgg16.labels import LabelFinder
+from vgg16.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -18,32 +22,38 @@ class Explanation:
 
 
 class Explainer:
-    """Builds the TensorFlow graph once. `label` is a class's name, id or index; the default is the top class."""
+    """`label` is a class's name, id or index; the default is the top class."""
 
     def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
         self._classifier = classifier
         self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
-        from vgg16.graph.network import Network
-
-        self._network = Network.trained(classifier.weights)
 
     def explain(self, image: Source | Picture, top_index: int | None = None) -> Explanation:
         """`top_index` is the top class where the caller has ranked the image its own way."""
-        import tensorflow as tf
-        from skimage.transform import resize
+        weights, pipeline = self._classifier.weights, self._classifier.pipeline
+        pixels, layers = self._classifier.network_input(image), weights.architecture.layers
+        [last] = layers["pool5"].sources
+        names = [last, *(name for name, layer in layers.items() if len(layer.shape) == 1)]
+        outputs = {name: batch[0] for name, batch in pipeline.engine.run(pixels[None], names, pipeline.threads).items()}
+        index = next(i for i in (self._index, top_index, int(np.argmax(outputs["fc8"]))) if i is not None)
+        evidence = np.maximum(outputs[last] @ _importance(weights, outputs, index), 0)
+        heat = skimage.transform.resize(evidence, pixels.shape[:2], order=1, mode="edge")
+        return Explanation(index, weights.labels[index].name, pixels, heat / (heat.max() or 1))
 
-        pixels = self._classifier.network_input(image)
-        architecture = self._network.architecture
-        [last] = architecture.layers["pool5"].sources
-        # Everything that the head reads, so that only the head is differentiated.
-        reads = [layer.name for layer in architecture.needed_for([last])]
-        maps = self._network.forward({"input": tf.constant(pixels[None], tf.float32)}, reads)
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(maps[last])
-            scores = self._network.forward(maps, ["fc8"])["fc8"][0]
-            index = next(i for i in (self._index, top_index, int(np.argmax(scores))) if i is not None)
-            # Against the mean, since adding one number to every score changes no answer.
-            evidence = scores[index] - tf.reduce_mean(scores)
-        importance = tape.gradient(evidence, maps[last]).numpy().mean(axis=(0, 1, 2))
-        heat = resize(np.maximum(maps[last].numpy()[0] @ importance, 0), pixels.shape[:2], order=1, mode="edge")
-        return Explanation(index, self._classifier.weights.labels[index].name, pixels, heat / (heat.max() or 1))
+
+def _importance(weights: Weights, outputs: Arrays, index: int) -> np.ndarray:
+    """A class's gradient in each channel of the last convolution, summed over the map. Pools keep that sum."""
+    layers = weights.architecture.layers
+    layer, channels = layers["fc8"], layers["pool5"].channels
+    # Against the mean, since adding one number to every score changes no answer.
+    gradient = np.full(layer.channels, -1 / layer.channels, np.float32)
+    gradient[index] += 1
+    while layer.kind == "dense":
+        gradient = weights[layer.weights][0] @ (gradient * (outputs[layer.name] > 0) if layer.relu else gradient)
+        layer = layers[layer.sources[0]]
+    if layer.kind == "pool":
+        return gradient.reshape(-1, channels).sum(axis=0)
+    # A trained head's features end with the normalised square roots of pool5's means.
+    gradient, unit = gradient[-channels:], outputs[layer.name][-channels:]
+    roots = np.sqrt(outputs[layer.sources[-1]] + FEATURE_EPSILON)
+    return (gradient - unit * (unit @ gradient)) / (2 * roots * np.linalg.norm(roots))

@@ -46,11 +46,7 @@ def crop(picture: Picture, recipe: str, size: int, fill: tuple[float, ...] = (0,
         scaled = scaled_size(picture, usual_scale(size))
         return windows(picture, scaled, [square_at(scaled, size)])[0]
     if recipe == "square":
-        from skimage.transform import resize
-
-        planes = np.moveaxis(_centre_square(picture), 2, 0).astype(np.float32, order="C")
-        # The same values as resizing all three at once, in under half the time.
-        return np.dstack([resize(plane, (size, size), preserve_range=True) for plane in planes])
+        return _smoothly_resized(_centre_square(picture), size)
     if recipe == "squash":
         return np.asarray(picture.resample((size, size)))
     fitted = np.asarray(picture.fitted(size))
@@ -73,3 +69,23 @@ def _centre_square(picture: Picture) -> np.ndarray:
     side = min(picture.image.size)
     left, top = ((length - side) // 2 for length in picture.image.size)
     return np.asarray(picture.image.crop((left, top, left + side, top + side)))
+
+
+def _smoothly_resized(square: np.ndarray, size: int) -> np.ndarray:
+    """The values of `skimage.transform.resize`, which takes longer to import than a photo takes to classify.
+
+    That is a Gaussian blur and then linear interpolation, with the edges mirrored.
+    """
+    step = len(square) / size
+    sigma = max(step - 1, 1e-6) / 2
+    reach = int(4 * sigma + 0.5)
+    blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    before, fraction = np.divmod((np.arange(size) + 0.5) * step - 0.5, 1)
+    shares = (np.outer([*blur, 0], 1 - fraction) + np.outer([0, *blur], fraction)) / blur.sum()
+    mirrored = np.pad(np.arange(len(square)), reach + 1, "reflect")
+    for _ in "rows", "columns":
+        total = np.zeros((size, *square.shape[1:]), np.float32)
+        for tap, share in enumerate(shares.astype(np.float32), 1):
+            total += share[:, None, None] * square[mirrored[before.astype(int) + tap]]
+        square = np.ascontiguousarray(total.swapaxes(0, 1))
+    return square.clip(0, 255)
