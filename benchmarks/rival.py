@@ -95,6 +95,10 @@ if __name__ == "__main__":
     name, models, target = sys.argv[1:]
     load, by_process = RIVALS[name]
     files = [os.path.join(target, file) for file in sorted(os.listdir(target))] if os.path.isdir(target) else [target]
+    if files[0].endswith(".heic"):
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
     by_process = by_process and len(files) > 1
     model = load(models, 1 if by_process else CORES)
     if by_process:

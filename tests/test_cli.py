@@ -249,3 +249,22 @@ def test_head_ends_quietly():
 def test_the_short_command_is_the_same():
     short = subprocess.run([Path(sys.executable).with_name("vgg16-classify"), CAT], capture_output=True)
     assert short.stdout == run("classify", CAT).stdout != b""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["classify", CAT, "-o", "a.png", "--plot", "./a.png"],
+        ["classify", CAT, "-o", "a.html", "--report", "a.html"],
+        ["evaluate", "photos", "-o", "a.png", "--plot", "a.png"],
+    ],
+)
+def test_two_outputs_cannot_share_a_name(words, workdir):
+    photo_folder(workdir / "photos" / "thing 1", 1)
+    done = run(*words)
+    assert done.returncode == 2 and "need different names" in done.err
+
+
+def test_an_empty_weights_name_is_not_taken_for_the_default():
+    done = run("classify", CAT, "--weights", "")
+    assert (done.returncode, done.out) == (2, "") and "weights file" in done.err

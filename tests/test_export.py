@@ -1,6 +1,7 @@
 import os
 import pickletools
 import resource
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import onnxruntime
 import pytest
 from helpers import CAT, convolve, photo_folder, plain_scores, random_weights, run, shares, softmax
 
-from vgg16 import Architecture, Classifier, Vgg16Error, embed, export, load_weights
+from vgg16 import Architecture, Classifier, Vgg16Error, embed, export, load_weights, train
 from vgg16.architecture import NAMES
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -65,6 +66,16 @@ def test_safetensors_keeps_everything_and_a_failed_write_keeps_the_old_file(tiny
     assert "also an input" in run("export", "a.safetensors", "--overwrite", "--weights", "a.safetensors").err
     assert os.listdir() == ["a.safetensors"]
     assert load_weights("a.safetensors").fingerprint == tiny.weights.fingerprint
+
+
+@pytest.mark.parametrize("named", [None, "~/base.safetensors"])
+@pytest.mark.parametrize("write", [export, lambda path, **options: train("photos", path, **options)])
+def test_python_never_replaces_the_weights_that_it_reads(write, named, tiny_file, workdir, monkeypatch):
+    shutil.copy(tiny_file, "base.safetensors")
+    monkeypatch.setenv("HOME", str(workdir))
+    monkeypatch.setenv("VGG16_WEIGHTS", str(tiny_file) if named else "base.safetensors")
+    with pytest.raises(Vgg16Error, match="also an input"):
+        write("base.safetensors", weights=named, overwrite=True)
 
 
 def test_embeddings_stay_aligned_when_images_fail(tiny, workdir):

@@ -16,13 +16,12 @@ class Labelled:
 
     rows: dict[str, Row] = field(default_factory=dict)
     unlabelled: list[str] = field(default_factory=list)
-    passed_over: int = 0
 
 
 def from_folders(folder: PathLike) -> Labelled:
     """An image's class is the first folder on its way down from `folder`."""
     found = find_images(_require_folder(folder))
-    labelled = Labelled(passed_over=found.passed_over)
+    labelled = Labelled()
     for path in found.paths:
         name, *rest = os.path.relpath(path, folder).split(os.sep)
         if rest:
@@ -53,7 +52,7 @@ def from_label_file(folder: PathLike, file: PathLike) -> Labelled:
             raise UsageError(f"{row.where}: {name} could be {' or '.join(matches[:3])}; give its folder too")
         return matches[0]
 
-    labelled = Labelled(passed_over=found.passed_over)
+    labelled = Labelled()
     for row in read_label_file(file):
         if set(row.cells) & set(CLASS_COLUMNS):
             earlier = labelled.rows.setdefault(locate(row), row)

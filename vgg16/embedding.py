@@ -25,19 +25,6 @@ class Embedding:
     error: str | None = None
 
 
-def embedding_layer(classifier: Classifier, layer: str | None) -> str:
-    """The default is the layer that feeds fc8: fc7, or a trained head's `features`."""
-    architecture = classifier.weights.architecture
-    name = layer or architecture.feature_layer
-    require_choice("the layer", name, list(architecture.layers))
-    return name
-
-
-def embedding_width(classifier: Classifier, layer: str | None, pool: str) -> int:
-    shape = classifier.weights.architecture.layers[embedding_layer(classifier, layer)].shape
-    return prod(shape) if pool == "none" else shape[-1]
-
-
 def embed(
     classifier: Classifier, images: Iterable[Source], layer: str | None = None, pool: str = "none"
 ) -> Iterator[Embedding]:
@@ -45,14 +32,16 @@ def embed(
     require_choice("the pool", pool, POOLS)
     if not classifier.protocol.is_one_view:
         raise UsageError("embeddings need a classifier with the single protocol")
-    name = embedding_layer(classifier, layer)
+    architecture = classifier.weights.architecture
+    name = layer or architecture.feature_layer  # fc7, or a trained head's `features`
+    require_choice("the layer", name, list(architecture.layers))
 
     def flatten(output: np.ndarray) -> np.ndarray:
         cells = output.reshape(-1, output.shape[-1])
         return output.flatten() if pool == "none" else cells.max(axis=0) if pool == "max" else cells.mean(axis=0)
 
     job = classifier.job([name], lambda _, outputs: flatten(outputs[0][name]))
-    pipeline = classifier.pipeline.holding(embedding_width(classifier, name, "none"))
+    pipeline = classifier.pipeline.holding(prod(architecture.layers[name].shape))
     return (Embedding(outcome.path, outcome.value, outcome.error) for outcome in pipeline.stream(images, job))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import sqrt
@@ -14,9 +14,8 @@ from vgg16.errors import UsageError
 from vgg16.label_files import Row
 from vgg16.labels import Label, LabelFinder
 from vgg16.outputs import PathLike
+from vgg16.pipeline import Watch
 from vgg16.results import Result
-
-Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # sees items go by, and how many there will be
 
 _Z_95 = 1.959964
 
@@ -40,7 +39,6 @@ class Evaluation:
 
     labels: Sequence[Label]
     unlabelled: list[str] = field(default_factory=list)
-    passed_over: int = 0
     failures: list[Result] = field(default_factory=list)
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, answer)
     mistakes: list[Mistake] = field(default_factory=list)
@@ -119,14 +117,22 @@ def evaluate(
     classifier: Classifier, folder: PathLike, labels: PathLike | None = None, watch: Watch | None = None
 ) -> Evaluation:
     """Score the images under `folder`. Their classes come from the `labels` file, or else from class folders."""
-    classes = classifier.weights.labels
-    if classifier.top_k < min(5, len(classes)):
-        raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
+    return evaluate_labelled(classifier, find_labelled(folder, labels), watch)
+
+
+def find_labelled(folder: PathLike, labels: PathLike | None) -> datasets.Labelled:
     labelled = datasets.from_label_file(folder, labels) if labels else datasets.from_folders(folder)
     if not labelled.rows:
         raise UsageError(f"{folder} has no class folders; name a label file with --labels")
+    return labelled
+
+
+def evaluate_labelled(classifier: Classifier, labelled: datasets.Labelled, watch: Watch | None) -> Evaluation:
+    classes = classifier.weights.labels
+    if classifier.top_k < min(5, len(classes)):
+        raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
     truths = _truths(labelled.rows.values(), classes)
-    evaluation = Evaluation(classes, labelled.unlabelled, labelled.passed_over)
+    evaluation = Evaluation(classes, labelled.unlabelled)
     results = classifier.classify_many(labelled.rows)
     for result, truth in zip(watch(results, len(truths)) if watch else results, truths, strict=True):
         evaluation.add(result, truth)

@@ -18,6 +18,7 @@ from vgg16.images import Picture, Source, load_picture, path_of, read_stream
 from vgg16.protocols import View
 
 T = TypeVar("T")
+Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # sees items go by, and how many there will be
 _Taken = Source | Picture | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.resources import files
+from pathlib import Path
 from typing import IO
 
 from vgg16.classifier import Classifier
@@ -42,7 +42,7 @@ class Report:
 
 @contextmanager
 def open_report(path: PathLike) -> Iterator[Report]:
-    before, after = (files("vgg16") / "report.html").read_text(encoding="utf-8").split("ROWS\n")
+    before, after = Path(__file__).with_name("report.html").read_text(encoding="utf-8").split("ROWS\n")
     with replacing(path) as partial, open(partial, "w", encoding="utf-8") as file:
         file.write(before)
         yield Report(file)

@@ -18,6 +18,7 @@ from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.errors import UsageError
 from vgg16.outputs import check_output
 from vgg16.result_file import ResultWriter, result_file
+from vgg16.weights import chosen_file
 from vgg16.writers import FORMATS, format_for, shape_text
 
 
@@ -38,7 +39,9 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     if options.ray:
-        return ray.run(options, "Classified")
+        from vgg16.distributed import Classify
+
+        return ray.run(options, Classify(options.format or "jsonl"), "Classified")
     options.format = options.format or format_for(options.output)
     if options.format == "parquet":
         raise UsageError("Parquet output needs --ray; for one machine, add --ray local")
@@ -47,7 +50,8 @@ def run(options: Namespace) -> int:
     if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
         options.paths, options.explain = [options.explain], ""
     found = common.images_for(options)
-    inputs = [*found.paths, options.files_from, common.weights_file(options)]
+    inputs = [*found.paths, options.files_from, chosen_file(options.weights)]
+    common.require_different_outputs(options)
     if options.output:
         check_output(options.output, options.overwrite or options.resume, inputs)
     drawing = pictures.Pictures(options, found.paths, inputs)

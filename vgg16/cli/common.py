@@ -54,13 +54,9 @@ def notice(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def weights_file(options: Namespace) -> Path | None:
-    return Path(options.weights) if options.weights else chosen_file()
-
-
 def weights_for(options: Namespace) -> Weights:
-    file = weights_file(options)
-    if file and not options.weights and not os.environ.get("VGG16_WEIGHTS"):
+    file = chosen_file(options.weights)
+    if file and options.weights is None and not os.environ.get("VGG16_WEIGHTS"):
         notice(f"Using the weights in {file}")
     if sys.stderr.isatty():
         cache.before_building.append(lambda: notice(f"Preparing {cache.root()}; later runs will start at once"))
@@ -149,15 +145,21 @@ def watch(items: Iterable[T], total: int) -> Iterator[T]:
 
 def check_outputs(options: Namespace, inputs: Sequence[Any], resuming: bool = False) -> None:
     """Check the output and the one plot, where the verb has them, before the long work."""
-    plot = getattr(options, "plot", None)
+    require_different_outputs(options)
+    inputs = [*inputs, chosen_file(options.weights)]
     if options.output:
         check_output(options.output, options.overwrite or resuming, inputs)
-    if plot:
+    if getattr(options, "plot", None):
         from vgg16.plots import check_plot_file
 
-        check_plot_file(plot, options.overwrite, inputs)
-        if options.output and os.path.realpath(plot) == os.path.realpath(options.output):
-            raise UsageError("-o and --plot need different names")
+        check_plot_file(options.plot, options.overwrite, inputs)
+
+
+def require_different_outputs(options: Namespace) -> None:
+    taken: dict[str, str] = {}
+    for name in "output", "plot", "report":
+        if (path := getattr(options, name, None)) and taken.setdefault(real := os.path.realpath(path), name) != name:
+            raise UsageError(f"--{taken[real]} and --{name} need different names")
 
 
 def closing_summary(verb: str, images: int, failed: int, passed_over: int) -> int:

@@ -26,11 +26,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     if options.ray:
-        return ray.run(options, "Embedded")
+        from vgg16.distributed import Embed
+
+        return ray.run(options, Embed(options.layer, options.pool, options.format or "npz"), "Embedded")
     if options.resume or options.format == "parquet":
         raise UsageError("--resume and Parquet need part files; for one machine, add --ray local")
     found = common.images_for(options)
-    common.check_outputs(options, [*found.paths, options.files_from, common.weights_file(options)])
+    common.check_outputs(options, [*found.paths, options.files_from])
     embeddings = embed(
         common.classifier_for(options, len(found.paths)), common.sources(found.paths), options.layer, options.pool
     )

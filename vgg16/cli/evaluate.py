@@ -10,8 +10,7 @@ from typing import Any
 
 from vgg16.cli import common
 from vgg16.cli.options import add_overwrite
-from vgg16.evaluation import evaluate
-from vgg16.folders import find_images
+from vgg16.evaluation import evaluate_labelled, find_labelled
 from vgg16.outputs import replacing
 from vgg16.writers import printable, to_json
 
@@ -30,9 +29,9 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    paths = find_images(options.folder).paths
-    common.check_outputs(options, [*paths, options.labels, common.weights_file(options)])
-    evaluation = evaluate(common.classifier_for(options, len(paths)), options.folder, options.labels, common.watch)
+    labelled = find_labelled(options.folder, options.labels)
+    common.check_outputs(options, [*labelled.rows, *labelled.unlabelled, options.labels])
+    evaluation = evaluate_labelled(common.classifier_for(options, len(labelled.rows)), labelled, common.watch)
     for failure in evaluation.failures:
         common.notice(f"{failure.path}: {failure.error}")
     form = options.format or ("json" if (options.output or "").lower().endswith(".json") else "text")

@@ -20,6 +20,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     writer_for(options.output)
-    common.check_outputs(options, [common.weights_file(options)])
+    common.check_outputs(options, [])
     export(options.output, common.weights_for(options), options.overwrite)
     return 0

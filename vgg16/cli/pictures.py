@@ -12,6 +12,7 @@ from vgg16.classifier import Classifier, LayerTrace
 from vgg16.errors import UsageError
 from vgg16.images import Picture
 from vgg16.outputs import check_output, writing
+from vgg16.report import open_report, thumbnail
 from vgg16.results import Result
 from vgg16.writers import printable
 
@@ -39,9 +40,6 @@ class Pictures:
             raise UsageError("--explain draws on a figure: add --plot FILE or --show")
         if options.resume and (options.plot or options.report):
             raise UsageError("--resume would leave earlier photos out of --plot and --report; run those afresh")
-        named = [os.path.realpath(path) for path in (options.output, options.plot, options.report) if path]
-        if len(set(named)) < len(named):
-            raise UsageError("-o, --plot and --report need different names")
         if options.report:
             check_output(options.report, options.overwrite, inputs)
         self._files = iter(_plot_files(options, paths, inputs) if options.plot else ())
@@ -57,17 +55,11 @@ class Pictures:
 
             self._explainer = Explainer(classifier, self._options.explain or None)
         if self._options.report:
-            from vgg16.report import open_report
-
             self._report = stack.enter_context(open_report(self._options.report))
 
     def look(self, picture: Picture) -> tuple[Picture | None, bytes | None]:
         """Runs on the decoding threads."""
-        if not self._report:
-            return picture if self._keeps_picture else None, None
-        from vgg16.report import thumbnail
-
-        return picture if self._keeps_picture else None, thumbnail(picture)
+        return picture if self._keeps_picture else None, thumbnail(picture) if self._report else None
 
     def add(self, result: Result, picture: Picture | None, jpeg: bytes | None, traces: list[LayerTrace]) -> None:
         if self._report:

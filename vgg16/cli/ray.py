@@ -3,30 +3,28 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from vgg16.cli import common
 from vgg16.errors import UsageError
+
+if TYPE_CHECKING:
+    from vgg16.distributed import Classify, Embed
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster (`local` starts one); -o names a folder")
 
 
-def run(options: Namespace, verb: str) -> int:
-    from vgg16.distributed import Classify, Embed, cluster, run_on_ray
+def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
+    from vgg16.distributed import run_on_ray
 
     if not options.output:
         raise UsageError("--ray needs a folder for its part files: add -o FOLDER")
     for name in "trace", "plot", "show", "explain", "report":
         if getattr(options, name, None) not in (None, False):
             raise UsageError(f"--{name} doesn't work with --ray")
-    cluster.prepare(options.ray)
     _keep_standard_error_for_python()
-    task = (
-        Embed(options.layer, options.pool, options.format or "npz")
-        if verb == "Embedded"
-        else Classify(options.format or "jsonl")
-    )
     totals = run_on_ray(
         options.ray,
         task,

@@ -52,8 +52,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    inputs = [common.weights_file(options), options.start_from]
-    common.check_outputs(options, inputs, resuming=options.resume)
+    common.check_outputs(options, [options.start_from, options.labels], resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     trained = train(
         options.photos,

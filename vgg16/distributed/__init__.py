@@ -13,8 +13,8 @@ from vgg16.distributed.inputs import Item, list_inputs
 from vgg16.distributed.parts import part_folder
 from vgg16.distributed.tasks import Classify, Embed
 from vgg16.errors import ClusterError, require_choice
-from vgg16.evaluation import Watch
 from vgg16.outputs import PathLike
+from vgg16.pipeline import Watch
 from vgg16.weights import Weights, WeightsSource, as_weights, receive_weights
 
 __all__ = ["Classify", "Embed", "Totals", "run_on_ray"]

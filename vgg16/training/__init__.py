@@ -20,7 +20,7 @@ from vgg16.training.features import layer_outputs
 from vgg16.training.head import Features, familiarity, fit_head
 from vgg16.training.history import Listener, Step, calibrating_factor
 from vgg16.training.settings import Settings
-from vgg16.weights import Weights, WeightsSource, as_weights, load_weights
+from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file, load_weights
 from vgg16.weights.model import FAMILIAR
 
 
@@ -52,7 +52,7 @@ def train(
         raise UsageError(f"{saved} holds an unfinished run; pass --resume to go on, or --overwrite to start again")
     resume = resume and saved.exists()
     overwrite = overwrite or resume  # the run that left the checkpoint had leave to write there
-    check_output(output, overwrite, [None if isinstance(weights, Weights) else weights, settings.start_from])
+    check_output(output, overwrite, [chosen_file(weights), settings.start_from and chosen_file(settings.start_from)])
     base = None if settings.method == "scratch" else as_weights(weights)
     architecture = _architecture(settings, base)
     data = load_data(photos, labels, settings.seed, listener)
@@ -65,7 +65,6 @@ def train(
         from vgg16.training.descent import Descent
 
         state = state or State(run.with_head(base)[0] if base else run.untrained())
-        state.start = replace(state.start, arrays=dict(state.start))  # familiarity is measured again at the end
         model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
         history, best = state.history, state.best_step
     export(output, model, overwrite)
@@ -121,11 +120,9 @@ class _Run:
         training, validation = self._features(frozen, settings.copies or 0)
         head, history, best = fit_head(training, validation, bool(settings.refit))
         self.listener.say(f"Head with regularisation {best.at:g}: validation {best.validation}")
-        return (
-            replace(frozen, arrays=arrays | {"fc8": head, FAMILIAR: familiarity(training, validation)}),
-            history,
-            best,
-        )
+        if settings.method == "head":  # fine-tuning moves the features, and measures this at its end
+            arrays[FAMILIAR] = familiarity(training, validation)
+        return replace(frozen, arrays=arrays | {"fc8": head}), history, best
 
     def untrained(self) -> Weights:
         from vgg16.training.descent import random_arrays

@@ -20,16 +20,16 @@ _CONVERSION_VERSION = "2"  # raise it when a reader's result changes
 _LOCAL_FILES = ("weights/vgg16.npy", "vgg16.npy")
 
 
-def chosen_file() -> Path | None:
-    """The file that the environment or the current folder supplies, if any."""
-    if named := os.environ.get("VGG16_WEIGHTS"):
-        return Path(named)
-    return next((Path(name) for name in _LOCAL_FILES if os.path.lexists(name)), None)
+def chosen_file(source: WeightsSource = None) -> Path | None:
+    """The user's file that `source` stands for. With none, the environment or the current folder may supply one."""
+    if source is None:
+        source = os.environ.get("VGG16_WEIGHTS") or next(filter(os.path.lexists, _LOCAL_FILES), None)
+    return None if source is None or isinstance(source, Weights) else Path(os.path.expanduser(source))
 
 
 def load_weights(path: str | os.PathLike[str] | None = None, *, progress: bool = False) -> Weights:
     """Read a weights file. With none: $VGG16_WEIGHTS, a local vgg16.npy, then the default weights."""
-    file = Path(path if path is not None else chosen_file() or default_weights_file(progress)).expanduser()
+    file = chosen_file(path) or default_weights_file(progress)
     try:
         stamp = _stamp(os.path.realpath(file))
     except OSError as error:
