@@ -2,7 +2,7 @@
 
 examples:
   vgg16 embed photos/ --layer fc7 -o features.npz
-  vgg16 embed photos/ --layer pool5 --pool average -o features.npz
+  vgg16 embed photos/ --layer pool5 --pool average -o pooled.npz
 """
 
 from argparse import ArgumentParser, Namespace

@@ -2,7 +2,7 @@
 
 examples:
   vgg16 train flowers/ -o flowers.safetensors
-  vgg16 train flowers/ -o flowers.safetensors --method finetune --epochs 5 --plot curves.png
+  vgg16 train flowers/ -o tuned.safetensors --method finetune --epochs 5 --plot curves.png
 """
 
 from argparse import ArgumentParser, Namespace
