@@ -101,7 +101,7 @@ def test_figures_equal_scikit_learns_and_scipys(pairs):
         scores.add(Result("", (Prediction(answer, "", "", 1.0),)), truth)
     truths, answers = zip(*pairs, strict=True)
     precision, recall, _, _ = precision_recall_fscore_support(
-        truths, answers, labels=sorted(set(truths)), zero_division=0
+        truths, answers, labels=sorted(set(truths)), zero_division=0, average=None
     )
     assert [row["precision"] or 0 for row in scores.by_class()] == pytest.approx(precision)
     assert [row["recall"] for row in scores.by_class()] == pytest.approx(recall)

@@ -73,5 +73,6 @@ def history_figure(history: Sequence["Step"]) -> Figure:
             axes.set_xscale("log")
         axes.grid(alpha=0.3)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_ylim(top=min(axes.get_ylim()[1], 1.003))
     axes.legend()
     return figure
