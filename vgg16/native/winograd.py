@@ -110,6 +110,7 @@ class _Convolution(TileKernel):
     def multiply(self, group: Value, count: Value) -> None:
         code, conv, target, panel = self.code, self.conv, self.target, self.target.panel
         add_chunk = products.add_crossed_chunk if target.crossed else products.add_chunk
+        unrolled = conv.inputs if conv.inputs == 2 * CHUNK else CHUNK  # two passes don't repay a loop
         with code.loop(0, self.positions) as position, code.loop(0, GROUP, panel) as output:
             place = group * self.positions + position * GROUP + output
             weights = self.weights + place * conv.inputs
@@ -117,11 +118,12 @@ class _Convolution(TileKernel):
             with code.loop(0, count, target.tiles) as tile:
                 values = self.quantised + (position * conv.block + tile) * conv.inputs
                 sums = [self.start_sums(place, tile + row, position) for row in range(target.tiles)]
-                with code.loop(0, conv.inputs, CHUNK) as chunk:
-                    for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
-                        (weights + ahead.value).prefetch()
-                        ahead.value += CHUNK
-                    add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
+                with code.loop(0, conv.inputs, unrolled) as first:
+                    for chunk in (first + offset for offset in range(0, unrolled, CHUNK)):
+                        for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
+                            (weights + ahead.value).prefetch()
+                            ahead.value += CHUNK
+                        add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
                 into = self.product_at(output, tile) + position * (conv.product_rows * panel)
                 into.store(*(total.value for totals in sums for total in totals))
 
@@ -143,7 +145,8 @@ class _Convolution(TileKernel):
 
     def product(self, tile: Value, group: Value, output: Value, position: Value) -> Value:
         """With both scales undone."""
-        total = (self.product_at(output, tile) + position * self.conv.product_rows * self.target.panel).vector()
+        total = self.product_at(output, tile) + position * self.conv.product_rows * self.target.panel
+        (total + self.target.panel).prefetch()  # the next tile's
         weight_scale = self.weight_scales + (group + output) * self.positions + position * self.target.lanes
         scale = (self.scales + tile * self.conv.padded_positions + position).broadcast()
-        return total.to_float() * (weight_scale.vector() * scale)
+        return total.vector().to_float() * (weight_scale.vector() * scale)
