@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pytest
 from helpers import CAT, random_weights, shares
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from vgg16 import Architecture, Classifier, load_weights
@@ -224,3 +225,13 @@ def test_fuzzed_files_give_weights_or_a_weights_error(tmp_path):
     done = subprocess.run([sys.executable, fuzzer, tmp_path, "300"], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 300, "most changes should be noticed"
+
+
+@pytest.mark.parametrize("part", ["kernel", "bias"])
+def test_half_a_layer_in_our_format_is_named(part, tmp_path):
+    safetensors_file.write(SMALL, file := tmp_path / "model.safetensors")
+    with safe_open(file, "numpy") as archive:
+        metadata = archive.metadata()
+    save_file({key: array for key, array in load_file(file).items() if key != f"fc7.{part}"}, file, metadata)
+    with pytest.raises(WeightsError, match=r"layer fc7 holds .*not one kernel and one bias"):
+        read_weights(file)

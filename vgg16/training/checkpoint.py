@@ -54,7 +54,7 @@ class Checkpoint:
         except Exception as error:  # zipfile and NumPy share no error class
             raise UsageError(f"{self.path} is damaged; start again with --overwrite") from error
         require_equal_settings(record["settings"], self.settings, str(self.path))
-        start = Weights.from_description(arrays, record["start"])
+        start = Weights.from_description({key: arrays[key] for key in arrays if "." in key}, record["start"])
         history = [Step(axis, at, Score(*seen), Score(*held)) for axis, at, seen, held in record["history"]]
         variables, best = (
             [arrays[key] for key in arrays if key.startswith(group)] for group in ("variables/", "best/")

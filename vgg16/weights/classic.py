@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from vgg16.errors import WeightsError
-from vgg16.weights.identify import identify, pair_up
-from vgg16.weights.model import OXFORD_MEAN, Weights
+from vgg16.weights.identify import identify
+from vgg16.weights.model import OXFORD_MEAN, Weights, pair_up
 from vgg16.weights.pickles import load_arrays
 
 _KERAS_DENSE = {"fc1": "fc6", "fc2": "fc7", "predictions": "fc8"}

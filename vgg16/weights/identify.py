@@ -31,10 +31,3 @@ def identify(arrays: dict[str, Pair], mean: tuple[float, ...], crop: str) -> Wei
     architecture = Architecture(min(CONFIGURATIONS, key=misfit), classes, size, width=channels / BLOCK_CHANNELS[-1])
     labels = imagenet_labels() if classes == 1000 else named_labels([f"class {i}" for i in range(classes)])
     return Weights(arrays, architecture, mean, crop, labels)
-
-
-def pair_up(parts: dict[str, dict], kernel: str, bias: str) -> dict[str, Pair]:
-    for name, found in parts.items():
-        if set(found) != {kernel, bias}:
-            raise WeightsError(f"layer {name} holds {list(found)}, not one kernel and one bias")
-    return {name: (found[kernel], found[bias]) for name, found in parts.items()}

@@ -72,8 +72,7 @@ class Weights(Mapping[str, Pair]):
     @classmethod
     def from_description(cls, named: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> "Weights":
         """The reverse of `named_arrays` and `describe`."""
-        names = [key.removesuffix(".kernel") for key in named if key.endswith(".kernel")]
-        arrays = {name: (named[f"{name}.kernel"], named[f"{name}.bias"]) for name in names}
+        arrays = pair_up(by_layer(named), "kernel", "bias")
         labels = tuple(Label(row["id"], tuple(row["synonyms"])) for row in description["labels"])
         architecture = Architecture(**description["architecture"])
         return cls(arrays, architecture, tuple(description["mean"]), description["crop"], labels)
@@ -114,6 +113,22 @@ class Weights(Mapping[str, Pair]):
                     raise WeightsError(f"{name}'s {part} holds NaN or infinite values")
         if extra := sorted(set(self.arrays) - set(shapes)):
             raise WeightsError(f"it has a layer {extra[0]!r}, which {self.architecture.name} lacks")
+
+
+def pair_up(parts: dict[str, dict], kernel: str, bias: str) -> dict[str, Pair]:
+    for name, found in parts.items():
+        if set(found) != {kernel, bias}:
+            raise WeightsError(f"layer {name} holds {list(found)}, not one kernel and one bias")
+    return {name: (found[kernel], found[bias]) for name, found in parts.items()}
+
+
+def by_layer(named: Mapping[str, np.ndarray]) -> dict[str, dict]:
+    """Group arrays whose names are LAYER.PART."""
+    parts: dict[str, dict] = {}
+    for key, array in named.items():
+        name, _, part = key.rpartition(".")
+        parts.setdefault(name, {})[part] = array
+    return parts
 
 
 def store(weights: Weights, into: Path) -> None:

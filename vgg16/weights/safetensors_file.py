@@ -10,8 +10,8 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from vgg16.errors import WeightsError
-from vgg16.weights.identify import identify, pair_up
-from vgg16.weights.model import Pair, Weights
+from vgg16.weights.identify import identify
+from vgg16.weights.model import Pair, Weights, by_layer, pair_up
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "vgg16-classify"
@@ -41,11 +41,7 @@ def read(file: Path) -> Weights:
                 raise WeightsError(f"{key} holds {dtype}; save the weights as float32 or float16")
         tensors = {key: archive.get_tensor(key) for key in keys}
     if not described:
-        parts: dict[str, dict] = {}
-        for key, tensor in tensors.items():
-            name, _, part = key.rpartition(".")
-            parts.setdefault(name, {})[part] = tensor
-        return _from_torch(pair_up(parts, "weight", "bias"))
+        return _from_torch(pair_up(by_layer(tensors), "weight", "bias"))
     description = json.loads(described)
     if description["version"] != FORMAT_VERSION:
         raise WeightsError(f"it has format version {description['version']}; upgrade vgg16-classify to open it")
