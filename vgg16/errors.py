@@ -25,6 +25,10 @@ class ClusterError(Vgg16Error):
     """A run on Ray can't go on."""
 
 
+class DeviceMemoryError(Vgg16Error):
+    """The weights, or the work on a single image, don't fit in the GPU's memory."""
+
+
 class StorageError(Vgg16Error):
     """The cache or an output can't be written."""
 
