@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from helpers import CAT, VGG16, photo_folder, rows, run
 
-from vgg16.distributed import cluster
+from vgg16.distributed import Classify, cluster, run_on_ray
+from vgg16.errors import ClusterError
 
 if [name for _, name in socket.if_nameindex() if Path(f"/proc/sys/net/ipv4/conf/{name}").exists()] != ["lo"]:
     pytest.skip("run through test_ray.py", allow_module_level=True)
@@ -103,11 +104,41 @@ def test_a_killed_worker_and_a_killed_driver_lose_and_double_nothing(two_nodes, 
     wait_for_parts(driver, done + 2)
     os.kill(workers_of(two_nodes)[0], signal.SIGKILL)
     assert len(part_rows()) < len(expected), "the kill must come midway"
-    assert "199 of 200" in driver.communicate()[1]
+    closing = driver.communicate()[1]
+    assert "199 of 200" in closing and "0 changed" in closing
     assert part_rows() == expected
     for folder in two_nodes.caches:
         assert len(list(folder.glob("weights/*"))) == 1 and list(folder.glob("kernels/*/kernel.o"))
     assert "already holds parts" in run("classify", "photos", "-o", "out", "--ray", two_nodes.address).err
+
+
+def test_a_shard_that_always_kills_its_worker_is_named(two_nodes, workdir):
+    class Deadly(Classify):  # local, so that Ray sends the class itself to the workers
+        def __call__(self, classifier, images):
+            images = list(images)
+            if any(image.path == "photos/020.png" for image in images):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return Classify.__call__(self, classifier, images)
+
+    photo_folder(workdir / "photos", 60)
+    with pytest.raises(ClusterError, match=r"died 3 times on the images from photos/018\.png to photos/035\.png"):
+        run_on_ray(two_nodes.address, Deadly(), ["photos"], "out")
+    assert [row["path"] for row in part_rows()] == [f"photos/{n:03}.png" for n in [*range(18), *range(36, 60)]]
+
+
+def test_a_worker_that_always_dies_while_starting_ends_the_run(two_nodes, workdir, monkeypatch):
+    starts = workdir / "starts"
+
+    class Deadly(int):
+        def __gt__(self, other):  # the Classifier checks that its batch size is above 0
+            with open(starts, "a") as file:
+                file.write("x")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr("vgg16.distributed.workers._MOST_REPLACEMENTS", 1)
+    with pytest.raises(ClusterError, match="died 3 times while starting"):
+        run_on_ray(two_nodes.address, Classify(), [CAT], "out", batch_size=Deadly(1))
+    assert starts.read_text() == "xxx" * 2, "the first worker and its replacement"
 
 
 def test_an_object_store_to_parquet_and_npz(two_nodes, workdir, tiny):
@@ -137,4 +168,4 @@ def test_an_object_store_to_parquet_and_npz(two_nodes, workdir, tiny):
         tiny.classify(CAT).predictions[0].probability, abs=1e-6
     )
     assert (np.load("vectors/part-000000.npz")["features"] == tiny.trace(CAT)[-2].output).all()
-    assert not any(b"secret" in file.read_bytes() for file in Path("out").iterdir())
+    assert not any(b"secret" in file.read_bytes() for file in Path("out").rglob("*") if file.is_file())

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Add --ray to a verb's `parser`."""
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster (`local` starts one); -o names a folder")
 
 
 def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
+    """Run `task` as `options` say, print a closing line that starts with `verb`, and return the exit status."""
     from vgg16.distributed import run_on_ray
 
     if not options.output:
@@ -36,6 +38,11 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
         watch=common.watch,
         **common.classifier_options(options),
     )
+    if options.resume and (totals.added < totals.images or totals.vanished):
+        common.notice(
+            f"Resumed: {totals.kept:,} kept, {totals.changed:,} changed, {totals.retried:,} tried again, "
+            f"{totals.added:,} added, {totals.vanished:,} vanished"
+        )
     return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over)
 
 

@@ -1,6 +1,7 @@
-"""Images on a shared disk or in an object store."""
+"""Images on a shared disk or in an object store, and the state of each when it was listed."""
 
 import os
+import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,11 +12,16 @@ from vgg16.images import NamedSource, read_stream
 
 
 class Item(NamedTuple):
+    """One image to be read by a worker."""
+
     path: str  # as it appears in results: never with a URI's keys or options
     key: str  # what opens it on any node
     store: Any = None  # a PyArrow file system, or None for the node's own
+    state: str | None = None  # differs whenever the file does; None if the file can't be examined
+    changed_ns: int = 0  # when it last changed
 
     def source(self) -> NamedSource:
+        """Return the image as the pipeline takes it. Nothing is read until then."""
         return NamedSource(self.path, self._fetch)
 
     def _fetch(self) -> bytes | str:
@@ -27,17 +33,89 @@ class Item(NamedTuple):
 
 @dataclass
 class Inputs:
+    """What a listing found."""
+
     items: list[Item] = field(default_factory=list)
-    passed_over: int = 0
+    passed_over: int = 0  # files that are not images
+    named: list[str] = field(default_factory=list)  # what was asked for, without a URI's keys or options
+
+    def doubt_about(self, absent: list[str]) -> str | None:
+        """Check that images which the listing did not find are really gone.
+
+        Args:
+            absent: Their paths, as in results.
+
+        Returns:
+            Why one of them may still exist, as advice for the user, or None if all are gone.
+        """
+        if not absent:
+            return None
+        named = {_full(path) for path in self.named}
+        found_in = {os.path.dirname(_full(item.path)) for item in self.items if item.state is not None}
+        with_images = {folder for parent in found_in for folder in [parent, *_parents(parent)]}
+        for path in absent:
+            full = _full(path)
+            parents = _parents(full)
+            top = next((folder for folder in reversed(parents) if folder in named), None)
+            if top is None:
+                # Files were named one by one. This one may have dropped out of a pattern such as photos/*.jpg.
+                top = os.path.dirname(full)
+                is_deleted = "://" not in path and top in with_images and not os.path.lexists(full)
+                if full not in named and not is_deleted:
+                    return f"{path} is not among the inputs; name it too, or start again with --overwrite"
+            if top not in with_images:
+                return f"{top} is missing, unreadable or empty; restore it, or start again with --overwrite"
+            if "://" not in path:
+                for folder in parents[: parents.index(top)]:
+                    if folder not in found_in and _is_unreadable(folder):
+                        return f"{folder} can't be read; restore it, or start again with --overwrite"
+        return None
+
+
+def _full(path: str) -> str:
+    """One spelling for each local path or URI."""
+    return path.rstrip("/") if "://" in path else os.path.abspath(path)
+
+
+def _parents(path: str) -> list[str]:
+    """The folders above a full path, nearest first."""
+    parents = []
+    while (parent := os.path.dirname(path)) != path:
+        parents.append(parent)
+        path = parent
+    return parents
+
+
+def _is_unreadable(folder: str) -> bool:
+    """True for a forbidden folder or a link to a missing drive, and False for one that was deleted."""
+    try:
+        os.scandir(folder).close()
+    except (FileNotFoundError, NotADirectoryError):
+        return os.path.islink(folder)
+    except OSError:
+        return True
+    return not os.access(folder, os.X_OK)
 
 
 def list_inputs(paths: Iterable[str]) -> Inputs:
-    paths, inputs = list(map(os.fspath, paths)), Inputs()
+    """Find the images, and note the state of each.
+
+    Args:
+        paths: Files, folders and URIs.
+
+    Returns:
+        The local images, then those in object stores. A path that can't be read is kept, to fail later.
+
+    Raises:
+        UsageError: There are no images, a store can't be listed, or a path is "-".
+    """
+    paths = [os.fspath(path) for path in paths]
     if "-" in paths:
         raise UsageError("a cluster can't read an image from standard input")
+    inputs = Inputs()
     if local := [path for path in paths if "://" not in path]:
         found = find_images(local)
-        inputs = Inputs([Item(path, os.path.abspath(path)) for path in found.paths], found.passed_over)
+        inputs = Inputs([_local_item(path) for path in found.paths], found.passed_over, local)
     for uri in paths:
         if "://" in uri:
             _list_store(uri, inputs)
@@ -46,8 +124,22 @@ def list_inputs(paths: Iterable[str]) -> Inputs:
     return inputs
 
 
+def _local_item(path: str) -> Item:
+    """The state includes ctime because, unlike mtime, `cp -p` can't put it back."""
+    key = os.path.abspath(path)
+    try:
+        name_status = os.lstat(path)
+        status = os.stat(path) if stat.S_ISLNK(name_status.st_mode) else name_status
+    except (OSError, ValueError):
+        return Item(path, key)
+    if not stat.S_ISREG(status.st_mode):
+        return Item(path, key)
+    changed_ns = max(status.st_mtime_ns, status.st_ctime_ns, name_status.st_ctime_ns)
+    return Item(path, key, None, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", changed_ns)
+
+
 def _list_store(uri: str, inputs: Inputs) -> None:
-    """Below a prefix, objects count as images by their ending, since looking inside costs a request each."""
+    """Add a URI's images. Below a prefix they are known by their ending, since looking inside costs a request each."""
     from pyarrow import ArrowException, fs
 
     scheme = uri.partition("://")[0]
@@ -57,13 +149,15 @@ def _list_store(uri: str, inputs: Inputs) -> None:
         # PyArrow's message quotes the URI, keys and all.
         raise UsageError(f"can't open the {scheme}:// location; check its form, region and endpoint") from None
     try:
-        if store.get_file_info(top).type != fs.FileType.Directory:
-            keys = [top]
-        else:
-            listed = [info.path for info in store.get_file_info(fs.FileSelector(top, recursive=True)) if info.is_file]
-            visible = (key for key in listed if not any(map(is_hidden, key[len(top) :].split("/"))))
-            keys = sorted(key for key in visible if key.lower().endswith(IMAGE_SUFFIXES))
-            inputs.passed_over += len(listed) - len(keys)
+        images = [store.get_file_info(top)]
+        if images[0].type == fs.FileType.Directory:
+            listed = [info for info in store.get_file_info(fs.FileSelector(top, recursive=True)) if info.is_file]
+            visible = [info for info in listed if not any(map(is_hidden, info.path[len(top) :].split("/")))]
+            images = [info for info in visible if info.path.lower().endswith(IMAGE_SUFFIXES)]
+            inputs.passed_over += len(listed) - len(images)
     except (OSError, ArrowException) as error:
         raise UsageError(f"can't list {scheme}://{top}: {error}") from error
-    inputs.items += [Item(f"{scheme}://{key}", key, store) for key in keys]
+    inputs.named.append(f"{scheme}://{top}")
+    for info in sorted(images, key=lambda info: info.path):
+        state = f"{info.size} {info.mtime_ns}" if info.is_file else None
+        inputs.items.append(Item(f"{scheme}://{info.path}", info.path, store, state, info.mtime_ns or 0))

@@ -1,11 +1,25 @@
-"""The output folder. A part appears whole or not at all, and its number says which images it holds."""
+"""The output folder.
 
+    part-000000.jsonl   the results; each part appears whole or not at all
+    .run                the weights and options that they came from
+    .records/HASH       for the part with that hash, each image's path, file state and whether it failed
+    .earlier/HASH       during a resume, parts whose rows are moving to other parts
+
+A record is written before its part and found by the part's hash, so no kill can pair a part with a wrong record.
+"""
+
+import hashlib
+import json
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from vgg16.distributed.inputs import Item
+from vgg16.distributed.layouts import Layout, Row
 from vgg16.errors import UsageError
 from vgg16.outputs import PathLike, replacing, writing
 from vgg16.result_file import exclusive, require_recorded_settings, save_settings
@@ -13,41 +27,160 @@ from vgg16.result_file import exclusive, require_recorded_settings, save_setting
 _PART = re.compile(r"part-(\d{6,})\.(txt|jsonl|csv|npz|parquet)")
 
 
+class Entry(NamedTuple):
+    """What a record says of one image."""
+
+    path: str
+    state: str | None  # the Item's state when its row was made; None matches no file
+    failed: bool
+
+
+@dataclass(eq=False)
+class Part:
+    """A part file and its record. A damaged or edited part has no entries, so none of its rows is reused."""
+
+    file: Path
+    number: int | None  # None once it is set aside
+    digest: str
+    entries: list[Entry]
+
+
 class PartFolder:
-    def __init__(self, folder: Path, suffix: str) -> None:
-        self._folder, self._suffix = folder, suffix
+    """The parts in `path`, which have the given `layout`. Methods that write may raise StorageError."""
 
-    def files(self) -> dict[Path, int]:
-        return {file: int(match[1]) for file in self._folder.iterdir() if (match := _PART.fullmatch(file.name))}
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.path, self.layout = path, layout
+        self._records, self._earlier = path / ".records", path / ".earlier"
+        self._old_journal = path / ".failed"  # marks a folder from the version that kept no records
 
-    def add(self, number: int, data: bytes, failed: int) -> None:
-        # Noted first, so that a part on disk always has its count. A torn note spoils only its own line.
-        with writing(self._folder), open(self._folder / ".failed", "a") as journal:
-            journal.write(f"\n{number} {failed}.")
-        with replacing(self._folder / f"part-{number:06}{self._suffix}") as partial:
+    def files(self) -> dict[Path, int | None]:
+        """Return each part file with its number, which is None for one that is set aside."""
+        files: dict[Path, int | None] = dict.fromkeys(sorted(self._earlier.glob("[0-9a-f]*")))
+        for file in sorted(self.path.iterdir()):
+            if match := _PART.fullmatch(file.name):
+                files[file] = int(match[1])
+        return files
+
+    def read(self, items: list[Item]) -> list[Part]:
+        """Return every part. The inputs, `items`, are used to work out the entries of a folder without records."""
+        by_written_path: dict[str, Item] | None = None
+        if self._old_journal.exists():
+            by_written_path = {self.layout.written_path(item.path): item for item in items}
+        parts = []
+        for file, number in self.files().items():
+            digest = _digest(file.read_bytes())
+            try:
+                entries = [Entry(*entry) for entry in json.loads((self._records / digest).read_bytes())]
+            except (FileNotFoundError, ValueError, TypeError):
+                entries = [] if by_written_path is None else self._infer_entries(file, by_written_path)
+            parts.append(Part(file, number, digest, entries))
+        return parts
+
+    def _infer_entries(self, file: Path, by_written_path: dict[str, Item]) -> list[Entry]:
+        """Without a record, a row is right unless its image changed after the part was written."""
+        data, written_ns = file.read_bytes(), file.stat().st_mtime_ns
+        try:
+            rows = self.layout.split(data)
+        except Exception:  # the readers of five formats raise nearly anything on damaged data
+            return []
+        entries = []
+        for row in rows:
+            item = by_written_path.get(row.path)
+            if item is None:
+                entries.append(Entry(row.path, None, row.failed))
+            else:
+                entries.append(Entry(item.path, item.state if item.changed_ns < written_ns else None, row.failed))
+        return entries
+
+    def save_inferred_records(self, parts: list[Part]) -> None:
+        """If the folder is from the version that kept no records, save those of `parts`, as `read` gave them."""
+        if self._old_journal.exists():
+            for part in parts:
+                self._save_record(part.digest, part.entries)
+            with writing(self.path):
+                self._old_journal.unlink()
+
+    def rows(self, data: bytes, failed: list[bool]) -> list[Row]:
+        """Return the rows of the part file `data` in input order, given whether each image `failed`."""
+        rows = self.layout.split(data)
+        good = (row for row in rows if not row.failed)
+        bad = (row for row in rows if row.failed)
+        return [next(bad if has_failed else good) for has_failed in failed]
+
+    def write(self, number: int, data: bytes, entries: list[Entry]) -> str:
+        """Make `data`, which `entries` describe, the part with that `number`. Returns its hash."""
+        digest = _digest(data)
+        self._save_record(digest, entries)
+        with replacing(self.path / f"part-{number:06}{self.layout.suffix}") as partial:
             partial.write_bytes(data)
+        return digest
 
-    def failed(self) -> int:
-        return sum(map(int, dict(re.findall(r"(\d+) (\d+)\.", (self._folder / ".failed").read_text())).values()))
+    def set_aside(self, part: Part) -> None:
+        """Hide `part`, so that its rows can be written to other parts without ever appearing twice."""
+        with writing(self.path):
+            self._earlier.mkdir(exist_ok=True)
+            part.file = part.file.replace(self._earlier / part.digest)
+        part.number = None
+
+    def tidy(self, digests: set[str]) -> None:
+        """Delete the parts set aside, what kills left behind, and the records of all parts but `digests`."""
+        with writing(self.path):
+            if self._earlier.exists():
+                shutil.rmtree(self._earlier)
+            for file in [*self._records.glob("*"), *self.path.glob(".partial-*part-*")]:
+                if file.name not in digests:
+                    file.unlink()
+
+    def clear(self) -> None:
+        """Delete every part and record."""
+        with writing(self.path):
+            for file in [*self.files(), self._old_journal]:
+                file.unlink(missing_ok=True)
+        self.tidy(set())
+
+    def _save_record(self, digest: str, entries: list[Entry]) -> None:
+        with writing(self.path):
+            self._records.mkdir(exist_ok=True)
+        with replacing(self._records / digest) as partial:
+            partial.write_text(json.dumps(entries))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 @contextmanager
 def part_folder(
-    path: PathLike, suffix: str, settings: dict[str, Any], resume: bool, overwrite: bool
+    path: PathLike, layout: Layout, settings: dict[str, Any], resume: bool, overwrite: bool
 ) -> Iterator[PartFolder]:
+    """Open the output folder, and keep other runs out of it.
+
+    Args:
+        path: The folder, which is made if need be.
+        layout: The format of its parts.
+        settings: What the rows depend on, besides the images.
+        resume: Keep its parts, which must have been made with the same settings.
+        overwrite: Delete its parts.
+
+    Yields:
+        The folder.
+
+    Raises:
+        UsageError: It is not a local folder, is in use, or holds parts that may be neither kept nor deleted.
+        StorageError: It can't be written.
+    """
     folder = Path(path)
     if "://" in str(path) or (folder.exists() and not folder.is_dir()):
         raise UsageError("with --ray, -o must name a folder on this machine")
     with writing(folder):
         folder.mkdir(exist_ok=True)
     with exclusive(folder / ".lock", str(folder)):
-        parts = PartFolder(folder, suffix)
+        parts = PartFolder(folder, layout)
         if parts.files() and resume:
             require_recorded_settings(folder / ".run", settings, str(folder))
         elif parts.files() and not overwrite:
             raise UsageError(f"{folder} already holds parts; pass --resume to go on, or --overwrite to replace them")
         else:
-            for file in (*parts.files(), folder / ".failed"):
-                file.unlink(missing_ok=True)
+            parts.clear()
             save_settings(folder / ".run", settings)
         yield parts

@@ -1,0 +1,109 @@
+"""A whole run: list the inputs, work out what the output folder lacks, and have the workers make it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from vgg16.classifier import protocol_for
+from vgg16.distributed import cluster
+from vgg16.distributed.inputs import Item, list_inputs
+from vgg16.distributed.parts import part_folder
+from vgg16.distributed.plan import Plan
+from vgg16.distributed.tasks import Embed, Task
+from vgg16.distributed.workers import run_shards
+from vgg16.errors import require_choice
+from vgg16.outputs import PathLike
+from vgg16.pipeline import Watch
+from vgg16.weights import Weights, WeightsSource, as_weights
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How a run went. `kept`, `changed`, `retried` and `added` add up to `images`."""
+
+    images: int  # the rows that the parts now hold
+    failed: int  # those of them that are errors
+    passed_over: int  # files that are not images
+    kept: int = 0  # rows of an earlier run that were still right
+    changed: int = 0  # images done again because their files had changed
+    retried: int = 0  # images done again because they had failed
+    added: int = 0  # images that had no row
+    vanished: int = 0  # rows dropped because their files are gone
+
+
+def run_on_ray(
+    address: str,
+    task: Task,
+    paths: Iterable[str],
+    output: PathLike,
+    *,
+    weights: WeightsSource = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    watch: Watch | None = None,
+    **options: Any,
+) -> Totals:
+    """Classify or embed images on Ray, and write the rows as part files, in input order.
+
+    Args:
+        address: "local" to start a private cluster, or "auto" or HOST:PORT to join one.
+        task: `Classify(...)` or `Embed(...)`.
+        paths: Files, folders and object-store URIs that every node can read.
+        output: The folder for the parts, on this machine.
+        weights: Weights, a file of them, or None for the default ones.
+        resume: Bring the folder's parts up to date with the inputs, reusing the rows that are still right.
+        overwrite: Replace the folder's parts.
+        watch: Wraps the images as they finish, given their number, to show progress.
+        **options: Passed to each worker's Classifier.
+
+    Returns:
+        The counts of images. One that can't be used is an error row, not an exception.
+
+    Raises:
+        UsageError: An argument is wrong, no cluster answers, or the folder can't be resumed with these inputs
+            and options. The parts are as they were.
+        ClusterError: Ray can't start privately, or workers keep failing. Finished parts are kept.
+        StorageError: The folder can't be written.
+        WeightsError: The weights can't be fetched or read.
+    """
+    cluster.prepare(address)
+    inputs = list_inputs([paths] if isinstance(paths, str) else paths)
+    weights = as_weights(weights)
+    settings = _checked_settings(task, weights, options)
+    with part_folder(output, task.layout, settings, resume, overwrite) as folder, ExitStack() as stack:
+        plan = Plan(folder, inputs)
+        if plan.work:  # before any part is touched, in case the cluster can't be reached
+            stack.enter_context(cluster.connected(address, options.get("threads")))
+        plan.start()
+
+        def images_done() -> Iterator[Item]:
+            for number, data, failed in run_shards(address, task, plan.work, weights, options):
+                plan.complete(number, data, failed)
+                yield from plan.work[number]
+
+        if plan.work:
+            total = sum(len(items) for items in plan.work.values())
+            for _ in watch(images_done(), total) if watch else images_done():
+                pass
+        plan.finish()
+    return Totals(len(inputs.items), plan.failed, inputs.passed_over, **plan.counts)
+
+
+def _checked_settings(task: Task, weights: Weights, options: dict[str, Any]) -> dict[str, Any]:
+    """What a resume must not change. Wrong options stop the run here, rather than on every worker.
+
+    Existing folders hold these exact strings, so they must stay as they are whatever the classes become.
+    """
+    protocol = protocol_for(weights, options.get("crop"), options.get("protocol", "single"), options.get("scales"))
+    if isinstance(task, Embed):
+        if task.layer:
+            require_choice("the layer", task.layer, list(weights.architecture.layers))
+        task_text = f"Embed(layer={task.layer!r}, pool={task.pool!r}, format={task.format!r})"
+    else:
+        task_text = f"Classify(format={task.format!r})"
+    protocol_text = (
+        f"Protocol(name={protocol.name!r}, recipe={protocol.recipe!r}, size={protocol.size}, "
+        f"fill={tuple(protocol.fill)}, scales={tuple(protocol.scales)})"
+    )
+    return {"weights": weights.fingerprint, "task": task_text, "protocol": protocol_text, "top-k": options.get("top_k")}
