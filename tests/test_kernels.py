@@ -7,19 +7,20 @@ import numpy as np
 import pytest
 from helpers import convolve, max_pool, plain_scores, random_weights
 
-from vgg16.architecture import Architecture
-from vgg16.native import jit, packing
+from vgg16.architecture import Architecture, Layer
+from vgg16.native import engine, jit, packing
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import TILE_NORM, TILES, Conv, tile_for
+from vgg16.native.layout import TILE_NORM, TILES, Conv, Pool, tile_for
 from vgg16.native.operations import Operations, Workspace
 from vgg16.native.targets import TARGETS, runnable_targets
 
 RUNNABLE = runnable_targets()
-# AVX-512's lane count and register block, on instructions that any CPU has.
+# AVX-512's lane count and register blocks, on instructions that any CPU has.
 WIDE = replace(TARGETS["avx512"], name="wide", family="", features=(), multiply="")
+WIDE_CROSSED = replace(TARGETS["avx512-amd"], name="wide-crossed", family="", features=(), multiply="")
 GUARD = 4096
 
-every_target = pytest.mark.parametrize("target", [*RUNNABLE, WIDE], ids=lambda target: target.name)
+every_target = pytest.mark.parametrize("target", [*RUNNABLE, WIDE, WIDE_CROSSED], ids=lambda target: target.name)
 
 
 class GuardedWorkspace(Workspace):
@@ -120,13 +121,14 @@ def test_whole_network(target):
 
 @pytest.mark.parametrize("tile", sorted(set(TILES.values())))
 @pytest.mark.parametrize("kind", ["normal", "spiky", "constant"])
-def test_rounded_weights_keep_the_bounds_that_rule_out_overflow(tile, kind):
-    rng, conv = np.random.default_rng(4), Conv(TARGETS["avx2-amd"], 512, 64, tile)
+@pytest.mark.parametrize(("name", "crossed_outputs"), [("avx2-amd", np.r_[:64]), ("avx512-amd", np.r_[:16, 32:48])])
+def test_rounded_weights_keep_the_bounds_that_rule_out_overflow(tile, kind, name, crossed_outputs):
+    rng, conv = np.random.default_rng(4), Conv(TARGETS[name], 512, 64, tile)
     draw = {"normal": rng.standard_normal, "spiky": rng.standard_cauchy, "constant": np.ones}[kind]
     values = packing.rounded(draw((3, 3, 512, 64)).astype("f"), conv)[0].astype(float)
     rounding = 512**0.5 / 2  # the most that it adds to a tile's norm
     assert np.linalg.norm(values, axis=1).max() * (TILE_NORM + rounding) < 2**31
-    assert np.abs(values).max() + conv.peaks[0] < 2**15
+    assert np.abs(values[..., crossed_outputs]).max() + conv.tile_peak < 2**15
 
 
 def test_rounding_errors_cancel_on_smooth_input(monkeypatch):
@@ -153,9 +155,53 @@ def test_weights_of_the_wrong_size_never_reach_a_kernel():
         operations.convolution(operations.to_map(np.ones((1, 4, 4, 70), "f")), packed, 7, True, (6, 6), False)
 
 
+def pool_arguments():
+    source, result = np.arange(4 * 16, dtype="f").reshape(2, 2, 16), np.zeros(16, "f")
+    sizes = {"rows": 1, "columns": 1, "channels": 16, "pixel_stride": 16}
+    return {"source": source, "result": result, "source_row_stride": 32, "result_row_stride": 16, **sizes}
+
+
+def test_kernel_arguments_go_by_name_in_any_order():
+    arguments = pool_arguments()
+    jit.kernel(Pool(RUNNABLE[0]))(**dict(reversed(arguments.items())))
+    np.testing.assert_array_equal(arguments["result"], arguments["source"][1, 1])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rows": None}, r"missing \['rows'\]"),
+        ({"depth": 1}, r"unknown \['depth'\]"),
+        ({"source": np.zeros(64)}, "source must be an array of float32, not an array of float64"),
+        ({"source": 0}, "source must be an array of float32, not int"),
+        ({"rows": 1.0}, "rows must be an integer, not float"),
+        ({"rows": np.ones(1, int)}, "rows must be an integer, not an array"),
+    ],
+)
+def test_a_wrong_or_missing_argument_never_reaches_a_kernel(change, message):
+    arguments = {name: value for name, value in (pool_arguments() | change).items() if value is not None}
+    with pytest.raises(TypeError, match=message):
+        jit.kernel(Pool(RUNNABLE[0]))(**arguments)
+    assert not arguments["result"].any()
+
+
+def test_swapped_parts_of_packed_weights_are_refused():
+    operations = Operations(RUNNABLE[0], Workspace())
+    packed = packing.pack_convolution(np.ones((3, 3, 5, 7), "f"), np.ones(7, "f"), RUNNABLE[0], (6, 6))
+    swapped = packed._replace(scales=packed.offsets, offsets=packed.scales)
+    with pytest.raises(TypeError, match="weight_scales must be an array of float32"):
+        operations.convolution(operations.to_map(np.ones((1, 4, 4, 5), "f")), swapped, 7, True, (6, 6), False)
+
+
+def test_an_unknown_kind_of_layer_is_refused():
+    with pytest.raises(ValueError, match="dropout"):
+        engine._run_in_numpy(Layer("drop", "dropout", ("pool1",), (2, 2, 8)), [np.ones((1, 2, 2, 8), "f")])
+
+
 @pytest.mark.parametrize(
     ("name", "instruction"),
     [
+        ("avx512-amd", r"vpaddw.*zmm[\s\S]*vpdpwssd.*zmm"),
         ("avx512-vnni", r"vpdpwssd.*zmm"),
         ("avx512", r"vpmaddwd.*zmm"),
         ("avx2-vnni", r"\{vex\}\s+vpdpwssd.*ymm"),
@@ -165,17 +211,16 @@ def test_weights_of_the_wrong_size_never_reach_a_kernel():
 def test_other_cpus_get_their_own_instructions(name, instruction):
     target = TARGETS[name]
     machine = jit.target_machine(target, f"{target.family}-unknown-linux-gnu")
-    assert re.search(
-        instruction, machine.emit_assembly(jit.optimised("convolution", Conv(target, 64, 320, (4, 7)), machine))
-    )
+    assert re.search(instruction, machine.emit_assembly(jit.optimised(Conv(target, 64, 320, (4, 7)), machine)))
 
 
 @pytest.mark.parametrize("name", ["conv1_2", "conv3_2", "conv5_1"])
-def test_the_crossed_loop_stays_in_registers(name):
+@pytest.mark.parametrize("target_name", ["avx2-amd", "avx512-amd"])
+def test_the_crossed_loop_stays_in_registers(name, target_name):
     """One spill costs a tenth of its speed."""
-    target, layer = TARGETS["avx2-amd"], Architecture().layers[name]
+    target, layer = TARGETS[target_name], Architecture().layers[name]
     machine = jit.target_machine(target, "x86_64-unknown-linux-gnu")
     conv = Conv(target, *layer.kernel_shape[2:], tile_for(layer))
-    blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(jit.optimised("convolution", conv, machine)))
+    blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(jit.optimised(conv, machine)))
     [loop] = [block for block in blocks if "vpaddw" in block]
-    assert not re.search(r"rsp\).*ymm|ymm.*rsp\)", loop)
+    assert not re.search(r"rsp\).*[yz]mm|[yz]mm.*rsp\)", loop)

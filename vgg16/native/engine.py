@@ -94,12 +94,12 @@ class NativeEngine:
     ) -> Map | np.ndarray:
         source, arrays = sources[0], [_array(source) for source in sources]
         if layer.kind in ("add", "sigmoid", "concat", "lrn"):
-            return operations.by_bands(partial(_unweighted, layer), arrays, layer.channels)
+            return operations.by_bands(partial(_run_in_numpy, layer), arrays, layer.channels)
         if layer.kind == "pool":
             assert isinstance(source, Map)
             return operations.pool(source)
-        if not layer.weights:
-            return _unweighted(layer, arrays)
+        if layer.kind not in ("conv", "dense"):
+            return _run_in_numpy(layer, arrays)
         weights = (self._packed[layer.weights], layer.channels, layer.relu)
         if layer.kind == "dense":
             rows = _windows(arrays[0], self._architecture.layers[layer.sources[0]].shape)
@@ -139,7 +139,7 @@ def _windows(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return windows.reshape(*windows.shape[:3], -1)
 
 
-def _unweighted(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
+def _run_in_numpy(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
     """The cheap or rare layers, in NumPy."""
     x = arrays[0]
     match layer.kind:
@@ -158,7 +158,9 @@ def _unweighted(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
         case "features":
             roots = [np.sqrt(array + table.FEATURE_EPSILON) for array in arrays]
             return np.concatenate([root / np.linalg.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)
-        case _:
+        case "lrn":
             squares = np.pad(x * x, [(0, 0)] * 3 + [(table.LRN_WINDOW // 2,) * 2])
             sums = sum(squares[..., shift : shift + layer.channels] for shift in range(table.LRN_WINDOW))
             return x / (table.LRN_BIAS + table.LRN_ALPHA * sums) ** table.LRN_BETA
+        case _:
+            raise ValueError(f"the native engine can't run {layer.name}, a layer of kind {layer.kind!r}")

@@ -3,57 +3,57 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from llvmlite import binding
 
 from vgg16 import cache
-from vgg16.native.layout import Conv
+from vgg16.native.layout import Conv, Dense, Pool
+from vgg16.native.signatures import Signature
 from vgg16.native.targets import TARGETS, Target
 
-Generator = Literal["convolution", "pool", "dense"]
+Specification = Conv | Pool | Dense  # everything that a compiled kernel is specialised for
 
-# Constants are then one instruction away. Elsewhere llvmlite needs its own model to pick the object format.
+# The small code model reaches a constant in one instruction. Outside Linux we keep llvmlite's default model,
+# because llvmlite picks the object format from it.
 _CODE_MODEL = {"codemodel": "small", "reloc": "pic"} if sys.platform == "linux" else {}
 
 
 @functools.cache
 def source_version() -> str:
-    """Changes with this package, which decides what compiled code and packed weights look like."""
+    """A hash of this package's source, which decides what compiled code and packed weights look like."""
     return cache.key(*(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 class Kernel:
-    """Compiled code. It takes arrays and integers, checks nothing, and runs without the GIL."""
+    """Compiled code that runs without the GIL. A call checks its arguments' names and types, but not their sizes."""
 
-    def __init__(self, object_code: bytes, name: str) -> None:
-        loader = _loader()
-        loader.add_object_file(binding.ObjectFileRef.from_data(object_code))
-        loader.finalize_object()
-        self._loader, self._function = loader, ctypes.CFUNCTYPE(None)(loader.get_function_address(name))
+    def __init__(self, object_code: bytes, name: str, signature: Signature) -> None:
+        self._loader, self._signature = _loader(), signature
+        self._loader.add_object_file(binding.ObjectFileRef.from_data(object_code))
+        self._loader.finalize_object()
+        types = [ctypes.c_void_p] * len(signature.arrays) + [ctypes.c_int64] * len(signature.integers)
+        self._function = ctypes.CFUNCTYPE(None, *types)(self._loader.get_function_address(name))
 
-    def __call__(self, *arguments: np.ndarray | int) -> None:
-        self._function(
-            *(ctypes.c_int64(item.ctypes.data if isinstance(item, np.ndarray) else item) for item in arguments)
-        )
+    def __call__(self, **arguments: np.ndarray | int) -> None:
+        self._function(*self._signature.bind(arguments))
 
 
 @functools.cache
-def kernel(generator: Generator, subject: Conv | Target) -> Kernel:
-    target = subject.target if isinstance(subject, Conv) else subject
-    name = cache.key(generator, subject, binding.get_process_triple())
+def kernel(specification: Specification) -> Kernel:
+    """Load a kernel, compiling it first if the cache lacks it."""
+    name = cache.key(specification, binding.get_process_triple())
 
     def build(into: Path) -> None:
-        machine = target_machine(target)
-        module = optimised(generator, subject, machine)
+        machine = target_machine(specification.target)
+        module = optimised(specification, machine)
         module.get_function("kernel").name = name
         (into / "kernel.o").write_bytes(machine.emit_object(module))
 
     folder = cache.entry(cache.root() / "kernels" / name, f"{source_version()} LLVM {binding.llvm_version_info}", build)
-    return Kernel((folder / "kernel.o").read_bytes(), name)
+    return Kernel((folder / "kernel.o").read_bytes(), name, specification.signature)
 
 
 @functools.cache
@@ -62,11 +62,22 @@ def _loader() -> Any:
     return binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(TARGETS["portable"]), use_lmm=True)
 
 
-def optimised(generator: Generator, subject: Conv | Target, machine: Any) -> Any:
+def _write(specification: Specification) -> str:
+    """The kernel as LLVM IR. The imports are late because a run with a full cache never needs them."""
     from vgg16.native import direct, winograd
 
-    write: Callable[[Any], str] = getattr(winograd if generator == "convolution" else direct, generator)
-    module = binding.parse_assembly(write(subject))
+    match specification:
+        case Conv():
+            return winograd.convolution(specification)
+        case Pool():
+            return direct.pool(specification)
+        case Dense():
+            return direct.dense(specification)
+
+
+def optimised(specification: Specification, machine: Any) -> Any:
+    """The kernel as an LLVM module, optimised for `machine`."""
+    module = binding.parse_assembly(_write(specification))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = binding.create_pipeline_tuning_options(speed_level=2)
@@ -80,7 +91,9 @@ def target_machine(target: Target, triple: str = "") -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     binding.initialize_native_asmparser()
-    features = [*target.features, *(["fast-dpwssd"] if "vpdpwssd" in target.multiply else [])]
+    features = list(target.features)
+    if target.accumulates:
+        features.append("fast-dpwssd")  # without it, LLVM splits the instruction into a multiply and an add
     return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
         features=",".join(f"+{name}" for name in features), opt=3, jit=True, **_CODE_MODEL
     )

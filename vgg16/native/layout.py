@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from vgg16.architecture import Layer
+from vgg16.native import signatures
 from vgg16.native.targets import Target
 
 Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
@@ -18,6 +19,8 @@ _SIDES = {side for tile in (_FIRST_TILE, *TILES.values()) for side in tile}
 
 # The norms multiply to under 2**31, so no dot product overflows (Cauchy-Schwarz). They leave room for rounding.
 TILE_NORM, WEIGHT_NORM = 76_000, 28_100
+# The largest elements. A crossed sum adds a tile's element to a weight, and the result must fit int16.
+_PLAIN_PEAK, _CROSSED_TILE_PEAK, _CROSSED_WEIGHT_PEAK = 32_700, 24_000, 8_700
 
 COLOURS = 3
 LINE_FLOATS = 16  # in a cache line
@@ -28,8 +31,12 @@ DENSE_STRIP = 128  # dense outputs are padded to a multiple of this
 _HUGE_PAGE = 2 << 20
 
 
+def divide_up(count: int, divisor: int) -> int:
+    return (count + divisor - 1) // divisor
+
+
 def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    return divide_up(count, multiple) * multiple
 
 
 def aligned_empty(size: int, dtype: "np.typing.DTypeLike" = np.float32) -> np.ndarray:
@@ -72,9 +79,19 @@ class Conv:
     pool: bool = False
 
     @property
-    def peaks(self) -> tuple[int, int]:
-        """The largest element of a tile and of a weight. A crossed sum adds one of each in int16."""
-        return (24_000, 8_700) if self.target.crossed else (32_700, 32_700)
+    def signature(self) -> signatures.Signature:
+        return signatures.FIRST_CONVOLUTION if self.inputs == COLOURS else signatures.CONVOLUTION
+
+    @property
+    def tile_peak(self) -> int:
+        """The largest element of a quantised tile."""
+        return _CROSSED_TILE_PEAK if self.target.crossed_vectors else _PLAIN_PEAK
+
+    @property
+    def weight_peaks(self) -> np.ndarray:
+        """The largest quantised weight of each output."""
+        vector_in_panel = np.arange(self.outputs) // self.target.lanes % self.target.vectors
+        return np.where(vector_in_panel < self.target.crossed_vectors, _CROSSED_WEIGHT_PEAK, _PLAIN_PEAK)
 
     @property
     def positions(self) -> int:
@@ -110,3 +127,19 @@ class Conv:
             "lane offsets": self.padded_positions * LINE_FLOATS,
             "products": self.positions * self.product_rows * GROUP,
         }
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What the compiled 2×2 max pool is specialised for."""
+
+    target: Target
+    signature = signatures.POOL
+
+
+@dataclass(frozen=True)
+class Dense:
+    """What the compiled dense layer is specialised for."""
+
+    target: Target
+    signature = signatures.DENSE

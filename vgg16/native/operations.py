@@ -6,6 +6,7 @@ Generated code has no bounds checks, so every address that it gets is made here.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from math import prod
 
@@ -18,8 +19,11 @@ from vgg16.native.layout import (
     DENSE_STRIP,
     GROUP,
     Conv,
+    Dense,
+    Pool,
     Tile,
     aligned_empty,
+    divide_up,
     pixel_stride,
     round_up,
     stored_channels,
@@ -46,9 +50,12 @@ class Map:
         return self.data[:, 1 : self.rows + 1, 1 : self.columns + 1, : self.channels]
 
     @property
-    def steps(self) -> tuple[int, int]:
-        """Floats from an image to the next, and from a row to the next."""
-        return prod(self.data.shape[1:]), prod(self.data.shape[2:])
+    def image_stride(self) -> int:
+        return prod(self.data.shape[1:])
+
+    @property
+    def row_stride(self) -> int:
+        return prod(self.data.shape[2:])
 
     def clear_border(self, rows: int, columns: int) -> None:
         """As far as a convolution reads when it computes this many outputs."""
@@ -125,52 +132,88 @@ class Operations:
             self.workspace.give_back(whole.data)
             return result
         conv = Conv(self.target, source.stored, stored_channels(channels), tile, relu, pool)
-        dtype = np.float32 if conv.inputs == COLOURS else np.int16
-        _require(packed.values, dtype, conv.positions * conv.inputs * conv.outputs)
+        _require_size(packed.values, conv.positions * conv.inputs * conv.outputs)
         images, shrink = len(source.data), 2 if pool else 1
         result = self.new_map(images, source.rows // shrink, source.columns // shrink, channels)
-        # Pooling drops an odd last row or column, which may be all that a tile holds.
-        grid = -(-result.rows * shrink // tile[0]), -(-result.columns * shrink // tile[1])
-        source.clear_border(grid[0] * tile[0], grid[1] * tile[1])
-        tiles = images * prod(grid)
-        kernel = jit.kernel("convolution", conv)
+        # Count from the result: pooling drops an odd last row or column, which may be all that a tile holds.
+        tile_rows, tile_columns = divide_up(result.rows * shrink, tile[0]), divide_up(result.columns * shrink, tile[1])
+        source.clear_border(tile_rows * tile[0], tile_columns * tile[1])
+        tiles = images * tile_rows * tile_columns
         scratch = self.workspace.take((self.threads, sum(conv.scratch.values())))
-        arguments = *packed, *grid, *source.steps, *result.steps
+        kernel = partial(
+            jit.kernel(conv),
+            source=source.data,
+            result=result.inside,
+            bias=packed.bias,
+            weights=packed.values,
+            weight_scales=packed.scales,
+            weight_offsets=packed.offsets,
+            tile_rows=tile_rows,
+            tile_columns=tile_columns,
+            source_image_stride=source.image_stride,
+            source_row_stride=source.row_stride,
+            result_image_stride=result.image_stride,
+            result_row_stride=result.row_stride,
+        )
+
+        def some_outputs(thread: int, first: int, end: int) -> None:
+            kernel(scratch=scratch[thread], first_tile=0, end_tile=tiles, first_output=first, end_output=end)
+
+        def some_tiles(thread: int, first: int, end: int) -> None:
+            kernel(scratch=scratch[thread], first_tile=first, end_tile=end, first_output=0, end_output=conv.outputs)
+
         # With few tiles the time goes in fetching weights, so each thread takes some of the outputs.
-        by_outputs = tiles <= conv.block
-
-        def run(thread: int, first: int, end: int) -> None:
-            part = (0, tiles, first, end) if by_outputs else (first, end, 0, conv.outputs)
-            kernel(source.data, result.data[:, 1:, 1:], scratch[thread], *arguments, *part)
-
-        self._share(run, *((conv.outputs, GROUP) if by_outputs else (tiles, self.target.tiles)))
+        if tiles <= conv.block:
+            self._share(some_outputs, conv.outputs, GROUP)
+        else:
+            self._share(some_tiles, tiles, self.target.tiles)
         self.workspace.give_back(scratch)
         return result
 
     def pool(self, source: Map) -> Map:
         result = self.new_map(len(source.data), source.rows // 2, source.columns // 2, source.channels)
-        kernel, sizes = jit.kernel("pool", self.target), (source.stored, source.data.shape[-1])
-        for image, pooled in zip(source.data[:, 1:, 1:], result.data[:, 1:, 1:], strict=True):
-            kernel(image, pooled, result.rows, result.columns, *sizes, source.steps[1], result.steps[1])
+        kernel = jit.kernel(Pool(self.target))
+        for image, pooled in zip(source.inside, result.inside, strict=True):
+            kernel(
+                source=image,
+                result=pooled,
+                rows=result.rows,
+                columns=result.columns,
+                channels=source.stored,
+                pixel_stride=pixel_stride(source.stored),
+                source_row_stride=source.row_stride,
+                result_row_stride=result.row_stride,
+            )
         return result
 
     def dense(self, source: np.ndarray, packed: Packed, channels: int, relu: bool) -> np.ndarray:
         source = np.ascontiguousarray(source, np.float32)
         (images, inputs), outputs = source.shape, round_up(channels, DENSE_STRIP)
-        _require(packed.values, np.int16, inputs * outputs)
+        _require_size(packed.values, inputs * outputs)
         result = np.tile(packed.bias, (images, 1))
-        kernel = jit.kernel("dense", self.target)
+        kernel = jit.kernel(Dense(self.target))
 
-        def run(_: int, first: int, end: int) -> None:
-            live = np.empty(DENSE_ROWS, np.int64), np.empty(DENSE_ROWS, np.float32)
-            kernel(source, result, packed.values, packed.scales, *live, images, inputs, outputs, first, end)
+        def some_outputs(thread: int, first: int, end: int) -> None:
+            kernel(
+                source=source,
+                result=result,
+                weights=packed.values,
+                weight_scales=packed.scales,
+                live_rows=np.empty(DENSE_ROWS, np.int64),
+                live_values=np.empty(DENSE_ROWS, np.float32),
+                images=images,
+                inputs=inputs,
+                outputs=outputs,
+                first_output=first,
+                end_output=end,
+            )
 
-        self._share(run, outputs, DENSE_STRIP)
+        self._share(some_outputs, outputs, DENSE_STRIP)
         return np.maximum(result[:, :channels], 0) if relu else result[:, :channels]
 
     def _share(self, run: Callable[[int, int, int], None], total: int, unit: int) -> None:
         """Call run(thread, first, end) over equal parts of `total` that start at multiples of `unit`."""
-        units = -(-total // unit)
+        units = divide_up(total, unit)
         parts = min(self.threads, units)
         edges = [min(total, units * part // parts * unit) for part in range(parts + 1)]
         own, *others = [(thread, *span) for thread, span in enumerate(pairwise(edges))]
@@ -180,6 +223,6 @@ class Operations:
             future.result()
 
 
-def _require(array: np.ndarray, dtype: type, size: int) -> None:
-    if array.dtype != dtype or array.size != size or not array.flags.c_contiguous:
-        raise ValueError(f"expected {size} contiguous {dtype.__name__} values, not {array.size} of {array.dtype}")
+def _require_size(weights: np.ndarray, size: int) -> None:
+    if weights.size != size or not weights.flags.c_contiguous:
+        raise ValueError(f"expected {size} contiguous weights, not an array of shape {weights.shape}")

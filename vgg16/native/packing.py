@@ -92,7 +92,7 @@ def rounded(kernel: np.ndarray, conv: Conv) -> tuple[np.ndarray, np.ndarray]:
     for step, position in enumerate(order):
         wanted = (matrix[position] @ taps + feedback[step, :step] @ errors[:step]).reshape(values.shape[1:])
         norms, peaks = np.linalg.norm(wanted, axis=0), np.abs(wanted).max(axis=0)
-        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / conv.peaks[1]) + _TINY
+        scales[position] = np.maximum(norms / WEIGHT_NORM, peaks / conv.weight_peaks) + _TINY
         values[position] = whole = np.rint(wanted / scales[position])
         errors[step] = (whole * scales[position] - wanted).ravel()
     return values, scales

@@ -1,4 +1,13 @@
-"""The innermost work: int16 dot products of a few tiles with a panel of weights, summed in registers."""
+"""The innermost work: int16 dot products of a few tiles with a panel of weights, summed in registers.
+
+Some targets use a crossed sum. For a tile's values a and b, and their weights v and w,
+
+    a·v + b·w = (a + w)·(b + v) - a·b - v·w
+
+The last two terms are the offsets. They are computed once for each tile and each output, and the sum starts from them.
+That trades a multiply for two additions, which pays on CPUs where only some of the vector pipes can multiply.
+Here a comes from the first half of a chunk of channels, and b from the same place in the second half.
+"""
 
 from collections import deque
 from functools import cache
@@ -16,12 +25,34 @@ def multiply_add(total: Value, left: Value, right: Value) -> Value:
     intrinsic = code.target.multiply
     if not intrinsic:
         return total + left.widen() * right.widen()
-    if "vpdpwssd" in intrinsic:
+    if code.target.accumulates:
         return code.call(intrinsic, total.raw.type, total, left, right)
     return total + code.call(intrinsic, total.raw.type, left, right)
 
 
+def add_offset(total: Value, chunk: list[Value]) -> Value:
+    """Add a·b for one chunk of a tile, given as vectors of int16. The caller sums the lanes."""
+    if len(chunk) == 2:
+        return multiply_add(total, *chunk)
+    [whole], half = chunk, CHUNK // 2
+    if total.code.target.depth == 1:
+        return multiply_add(total, whole.shuffle(whole, range(half)), whole.shuffle(whole, range(half, CHUNK)))
+    upper_half_then_zeros = whole.shuffle(whole.like(0), range(half, half + CHUNK))
+    return multiply_add(total, whole, upper_half_then_zeros)
+
+
 def add_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
+    """Add the products of one chunk of input channels to a register block."""
+    target = values.code.target
+    if target.crossed_vectors == 0:
+        _add_plain(sums, values, weights)
+    elif target.crossed_vectors < target.vectors:
+        _add_partly_crossed(sums, values, weights)
+    else:
+        _add_crossed(sums, values, weights)
+
+
+def _add_plain(sums: Sums, values: Pointer, weights: Pointer) -> None:
     target = values.code.target
     for step in range(0, CHUNK, target.depth):
         vectors = [_weights_at(weights, step, vector) for vector in range(target.vectors)]
@@ -31,11 +62,25 @@ def add_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
                 total.value = multiply_add(total.value, value, vector).pinned()
 
 
-def add_crossed_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
-    """a·v + b·w = (a + w)·(b + v) - a·b - v·w. The caller starts the sums from the last two terms.
+def _add_partly_crossed(sums: Sums, values: Pointer, weights: Pointer) -> None:
+    """Where the multiply also accumulates, crossing only some of the vectors keeps both kinds of pipe busy."""
+    target, half = values.code.target, CHUNK // 2
+    for step in range(0, half, target.depth):
+        pairs = [
+            (_weights_at(weights, step, vector).pinned(), _weights_at(weights, half + step, vector).pinned())
+            for vector in range(target.vectors)
+        ]
+        for tile, totals in enumerate(sums):
+            a, b = _value_at(values, step, tile).pinned(), _value_at(values, half + step, tile).pinned()
+            for vector, (total, (v, w)) in enumerate(zip(totals, pairs, strict=True)):
+                if vector < target.crossed_vectors:
+                    total.value = multiply_add(total.value, b + v, a + w).pinned()
+                else:
+                    total.value = multiply_add(multiply_add(total.value, a, v), b, w).pinned()
 
-    That trades half the multiplies for additions, which can run on any of the CPU's vector pipes.
-    """
+
+def _add_crossed(sums: Sums, values: Pointer, weights: Pointer) -> None:
+    """Where the multiply needs an addition anyway, crossing every vector costs no extra instructions."""
     code, half = values.code, CHUNK // 2
     slots = list(product(range(0, half, 2), range(code.target.tiles), range(code.target.vectors)))
     value = cache(lambda step, tile: _value_at(values, step, tile).pinned())

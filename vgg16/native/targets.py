@@ -9,10 +9,15 @@ class Target:
     family: str  # the start of the LLVM triple; "" runs anywhere
     features: tuple[str, ...]  # that the CPU must have
     lanes: int  # 32-bit lanes in a vector
-    tiles: int  # the register block: this many tiles ...
-    vectors: int  # ... by this many vectors of outputs
+    tiles: int  # the tiles in a register block
+    vectors: int  # the vectors of outputs in a register block
     multiply: str = ""  # an intrinsic that multiplies int16 pairs; "" widens single values instead
-    crossed: bool = False  # see add_crossed_chunk; it pays where multiplies and additions fight for pipes
+    crossed_vectors: int = 0  # how many of `vectors`, from the first, use the crossed sum that products.py explains
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether the multiply instruction also adds its products to a sum."""
+        return "vpdpwssd" in self.multiply
 
     @property
     def panel(self) -> int:
@@ -27,15 +32,18 @@ class Target:
 
 _AVX2 = ("avx2", "fma")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_VNNI = (*_AVX512, "avx512vnni")
+_AMD = "sse4a"  # no kernel needs it, but only AMD's CPUs have it
 
 # Best first.
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512-vnni", "x86_64", (*_AVX512, "avx512vnni"), 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
+        Target("avx512-amd", "x86_64", (*_VNNI, _AMD), 16, 6, 2, "llvm.x86.avx512.vpdpwssd.512", crossed_vectors=1),
+        Target("avx512-vnni", "x86_64", _VNNI, 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
         Target("avx512", "x86_64", _AVX512, 16, 6, 4, "llvm.x86.avx512.pmaddw.d.512"),
         Target("avx2-vnni", "x86_64", (*_AVX2, "avxvnni"), 8, 6, 2, "llvm.x86.avx512.vpdpwssd.256"),
-        Target("avx2-amd", "x86_64", (*_AVX2, "sse4a"), 8, 3, 2, "llvm.x86.avx2.pmadd.wd", crossed=True),
+        Target("avx2-amd", "x86_64", (*_AVX2, _AMD), 8, 3, 2, "llvm.x86.avx2.pmadd.wd", crossed_vectors=2),
         Target("avx2", "x86_64", _AVX2, 8, 6, 2, "llvm.x86.avx2.pmadd.wd"),
         Target("sse2", "x86_64", (), 4, 6, 2, "llvm.x86.sse2.pmadd.wd"),
         Target("neon", "aarch64", (), 4, 5, 4),
@@ -45,6 +53,7 @@ TARGETS = {
 
 
 def runnable_targets() -> list[Target]:
+    """The targets that this CPU can run, best first."""
     from llvmlite import binding
 
     family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")

@@ -2,44 +2,42 @@
 
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
 
 from vgg16.native import transforms
 from vgg16.native.layout import LINE_FLOATS, Conv, Tile, pixel_stride
-from vgg16.native.vector import F32, I32, Function, Value
+from vgg16.native.vector import Function, Pointer, Value
 
 
 class TileKernel:
-    """Computes tiles [first_tile, end_tile), counted by image, row and column, for outputs [first_output, end_output).
+    """The base of both kernel writers. signatures.py describes the arguments."""
 
-    Its pointers are the source, the result, the scratch memory and the arrays of a `Packed`.
-    """
-
-    def __init__(self, conv: Conv, weight: Any) -> None:
+    def __init__(self, conv: Conv) -> None:
         self.conv, self.target, self.positions = conv, conv.target, conv.positions
-        self.code = Function(conv.target, [F32, F32, F32, F32, weight, F32, I32], 10)
-        self.source, self.result, scratch, self.bias = self.code.pointers[:4]
-        self.weights, self.weight_scales, self.weight_offsets = self.code.pointers[4:]
+        self.code = Function(conv.target, conv.signature)
+        arrays, integers = self.code.arrays, self.code.integers
+        self.weights = arrays["weights"]
+        self.first_tile, self.end_tile = integers["first_tile"], integers["end_tile"]
+        self.first_output, self.end_output = integers["first_output"], integers["end_output"]
+        self.source_row_stride, self.result_row_stride = integers["source_row_stride"], integers["result_row_stride"]
         starts = accumulate(conv.scratch.values(), initial=0)
-        self.scratch = {name: scratch + start for name, start in zip(conv.scratch, starts, strict=False)}
+        self.scratch = {name: arrays["scratch"] + start for name, start in zip(conv.scratch, starts, strict=False)}
         self.transformed = self.scratch["transformed"]
-        self.tile_rows, self.tile_columns, *steps = self.code.integers[:6]
-        self.source_image, self.source_row, self.result_image, self.result_row = steps
-        self.first_tile, self.end_tile, self.first_output, self.end_output = self.code.integers[6:]
 
     def transform_input(self, number: Value) -> None:
         """Into `transformed`, by vector of channels, then position, then lane."""
         conv, stride = self.conv, pixel_stride(self.conv.inputs)
         lanes, (height, width) = min(self.target.lanes, conv.inputs), conv.tile
-        corner = self.source + self._corner(number, self.source_image, self.source_row, stride, conv.tile)
+        corner = self._corner("source", number, stride, conv.tile)
         with self.code.loop(0, conv.inputs, lanes) as channel:
             read_row = self._down_columns(
                 transforms.of_input,
-                lambda row, column: (corner + self.source_row * row + channel + column * stride).load(lanes),
+                lambda row, column: (corner + self.source_row_stride * row + channel + column * stride).load(lanes),
             )
             with self.code.loop(0, height + 2) as row:
                 for offset in range(0, width * lanes, LINE_FLOATS):  # this pass's share of the next tile
-                    (corner + self.source_row * row + channel * width + ((width + 2) * stride + offset)).prefetch()
+                    (
+                        corner + self.source_row_stride * row + channel * width + ((width + 2) * stride + offset)
+                    ).prefetch()
                 into = self.transformed + channel * self.positions + row * ((width + 2) * lanes)
                 into.store(*transforms.of_input(read_row(row)))
 
@@ -49,19 +47,19 @@ class TileKernel:
         """Finish `count` outputs from `first`. `product` gives a vector of them, from its offset and a position."""
         conv, stride, shrink = self.conv, pixel_stride(self.conv.outputs), 2 if self.conv.pool else 1
         size = conv.tile[0] // shrink, conv.tile[1] // shrink
-        corner = self.result + self._corner(number, self.result_image, self.result_row, stride, size) + first
+        corner = self._corner("result", number, stride, size) + first
         with self.code.loop(0, count, self.target.lanes) as output:
             read_row = self._down_columns(
                 transforms.of_output, lambda row, column: product(output, column + row * (conv.tile[1] + 2))
             )
-            bias = (self.bias + first + output).vector()
+            bias = (self.code.arrays["bias"] + first + output).vector()
             with self.code.loop(0, size[0]) as row:
                 values = transforms.of_output(read_row(row * shrink))
                 if conv.pool:
                     below = transforms.of_output(read_row(row * shrink + 1))
                     taller = list(map(Value.at_least, values, below))
                     values = list(map(Value.at_least, taller[::2], taller[1::2]))
-                into = corner + output + self.result_row * row
+                into = corner + output + self.result_row_stride * row
                 for column, value in enumerate(values):
                     (into + (size[1] + column) * stride).prefetch()  # the next tile's
                     (into + column * stride).store((value + bias).at_least(0) if conv.relu else value + bias)
@@ -78,7 +76,14 @@ class TileKernel:
             (halfway + (row * width + column) * self.target.lanes).load(value.lanes) for column in range(width)
         ]
 
-    def _corner(self, number: Value, image_stride: Value, row_stride: Value, stride: int, size: Tile) -> Value:
-        row, column = number // self.tile_columns, number % self.tile_columns
-        image, row = row // self.tile_rows, row % self.tile_rows
-        return image * image_stride + row * row_stride * size[0] + column * (stride * size[1])
+    def _corner(self, array: str, number: Value, stride: int, size: Tile) -> Pointer:
+        """The address of a tile's first pixel in the source or the result, where tiles are `size` pixels apart."""
+        integers = self.code.integers
+        rows_before, column = number // integers["tile_columns"], number % integers["tile_columns"]
+        image, row = rows_before // integers["tile_rows"], rows_before % integers["tile_rows"]
+        return (
+            self.code.arrays[array]
+            + image * integers[f"{array}_image_stride"]
+            + row * integers[f"{array}_row_stride"] * size[0]
+            + column * (stride * size[1])
+        )

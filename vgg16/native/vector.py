@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
+from vgg16.native.signatures import Signature
 from vgg16.native.targets import Target
 
 F32, I16, I32, INDEX = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _POINTER = ir.PointerType()
+_ELEMENTS: dict[type, Any] = {np.float32: F32, np.int16: I16, np.int32: I32, np.int64: INDEX}
 
 
 class Value:
@@ -68,13 +71,14 @@ class Value:
 
     def at_least(self, other: "Value | float") -> "Value":
         """The larger of the two. A NaN in `self` survives, so that overflow is noticed later."""
-        return self._unless(self.compare("<", other), other)
+        return self.compare("<", other).choose(self.like(other), self)
 
     def at_most(self, other: "Value | float") -> "Value":
-        return self._unless(self.compare(">", other), other)
+        return self.compare(">", other).choose(self.like(other), self)
 
-    def _unless(self, condition: "Value", other: "Value | float") -> "Value":
-        return Value(self.code, self.code.builder.select(condition.raw, self.like(other).raw, self.raw))
+    def choose(self, if_true: "Value", if_false: "Value") -> "Value":
+        """One of two values, by the result of a comparison and without a branch."""
+        return Value(self.code, self.code.builder.select(self.raw, if_true.raw, if_false.raw))
 
     def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
         """Fused where the CPU can."""
@@ -98,10 +102,6 @@ class Value:
 
     def widen(self) -> "Value":
         return self._cast("sext", I32)
-
-    def count(self) -> "Value":
-        """A comparison's result as 0 or 1."""
-        return self._cast("zext", INDEX)
 
     def bits_as(self, element: Any) -> "Value":
         lanes = self.lanes * _bits(self.element) // _bits(element)
@@ -170,16 +170,17 @@ class Variable:
 
 
 class Function:
-    """A function being written. Its arguments are `pointers` (by element type), then `integers` of them."""
+    """A kernel being written. `arrays` and `integers` hold its arguments by name."""
 
-    def __init__(self, target: Target, pointers: Sequence[Any], integers: int) -> None:
+    def __init__(self, target: Target, signature: Signature) -> None:
         self.target, self.module = target, ir.Module()
-        signature = ir.FunctionType(ir.VoidType(), [_POINTER] * len(pointers) + [INDEX] * integers)
-        function = ir.Function(self.module, signature, "kernel")
+        types = [_POINTER] * len(signature.arrays) + [INDEX] * len(signature.integers)
+        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), types), "kernel")
         function.attributes.add("nounwind")
         self.builder = ir.IRBuilder(function.append_basic_block())
-        self.pointers = [Pointer(self, raw, kind) for raw, kind in zip(function.args, pointers, strict=False)]
-        self.integers = [Value(self, raw) for raw in function.args[len(pointers) :]]
+        raw = dict(zip([*signature.arrays, *signature.integers], function.args, strict=True))
+        self.arrays = {name: Pointer(self, raw[name], _ELEMENTS[element]) for name, element in signature.arrays.items()}
+        self.integers = {name: Value(self, raw[name]) for name in signature.integers}
 
     def finish(self) -> str:
         self.builder.ret_void()

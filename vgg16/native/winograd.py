@@ -11,7 +11,7 @@ _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its
 
 
 def convolution(conv: Conv) -> str:
-    return (_FirstConvolution(conv, F32) if conv.inputs == COLOURS else _Convolution(conv)).write()
+    return (_FirstConvolution(conv) if conv.inputs == COLOURS else _Convolution(conv)).write()
 
 
 class _FirstConvolution(TileKernel):
@@ -45,7 +45,8 @@ class _Convolution(TileKernel):
     """
 
     def __init__(self, conv: Conv) -> None:
-        super().__init__(conv, I16)
+        super().__init__(conv)
+        self.weight_scales, self.weight_offsets = self.code.arrays["weight_scales"], self.code.arrays["weight_offsets"]
         self.quantised, self.scales = self.scratch["quantised"].of(I16), self.scratch["scales"]
         self.offsets, self.lane_offsets = self.scratch["offsets"].of(I32), self.scratch["lane offsets"].of(I32)
         self.products = self.scratch["products"].of(I32)
@@ -79,7 +80,7 @@ class _Convolution(TileKernel):
                     square = value * value
                     total.value, peak.value = total.value + square, peak.value.at_least(square)
             by_norm = fold_lanes([total.value for total in totals], Value.__add__) * TILE_NORM**-2
-            by_peak = fold_lanes([peak.value for peak in peaks], Value.at_least) * self.conv.peaks[0] ** -2
+            by_peak = fold_lanes([peak.value for peak in peaks], Value.at_least) * self.conv.tile_peak**-2
             step = (by_norm.at_least(by_peak) + 1e-37).sqrt()
             (self.scales + tile * self.conv.padded_positions + first).store(step)
 
@@ -98,18 +99,17 @@ class _Convolution(TileKernel):
                 pairs = zip(rounded[::2], rounded[1::2], strict=True)
                 shorts = [(low & 0xFFFF | high << 16).bits_as(I16) for low, high in pairs]
                 (into + position * (conv.block * conv.inputs) + chunk * tiles).store(*shorts)
-                if self.target.crossed:
-                    offset = products.multiply_add(offset, *shorts)
-            if self.target.crossed:
+                if self.target.crossed_vectors:
+                    offset = products.add_offset(offset, shorts)
+            if self.target.crossed_vectors:
                 (self.lane_offsets + position * lanes).store(offset)
-        if self.target.crossed:
+        if self.target.crossed_vectors:
             for first in range(0, self.positions, lanes):
                 parts = [(self.lane_offsets + (first + position) * lanes).vector() for position in range(lanes)]
                 (self.offsets + tile * conv.padded_positions + first).store(fold_lanes(parts, Value.__add__))
 
     def multiply(self, group: Value, count: Value) -> None:
         code, conv, target, panel = self.code, self.conv, self.target, self.target.panel
-        add_chunk = products.add_crossed_chunk if target.crossed else products.add_chunk
         unrolled = conv.inputs if conv.inputs == 2 * CHUNK else CHUNK  # two passes don't repay a loop
         with code.loop(0, self.positions) as position, code.loop(0, GROUP, panel) as output:
             place = group * self.positions + position * GROUP + output
@@ -123,16 +123,20 @@ class _Convolution(TileKernel):
                         for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
                             (weights + ahead.value).prefetch()
                             ahead.value += CHUNK
-                        add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
+                        products.add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
                 into = self.product_at(output, tile) + position * (conv.product_rows * panel)
                 into.store(*(total.value for totals in sums for total in totals))
 
     def start_sums(self, place: Value, tile: Value, position: Value) -> list[Variable]:
-        lanes = range(0, self.target.panel, self.target.lanes)
-        if not self.target.crossed:
-            return [Variable(self.code.zeros(I32)) for _ in lanes]
-        offset = (self.offsets + tile * self.conv.padded_positions + position).broadcast()
-        return [Variable((self.weight_offsets + place + lane).vector() - offset) for lane in lanes]
+        """One tile's sums: zero for plain vectors, and the two correcting terms for crossed ones."""
+        sums = []
+        for vector in range(self.target.vectors):
+            if vector < self.target.crossed_vectors:
+                tile_offset = (self.offsets + tile * self.conv.padded_positions + position).broadcast()
+                sums.append(Variable((self.weight_offsets + place + vector * self.target.lanes).vector() - tile_offset))
+            else:
+                sums.append(Variable(self.code.zeros(I32)))
+        return sums
 
     def product_at(self, output: Value, tile: Value) -> Pointer:
         """At position 0."""

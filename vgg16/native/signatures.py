@@ -1,0 +1,87 @@
+"""Each kernel's arguments. The code that writes a kernel and the code that calls it both go by these names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The machine code takes the arrays' addresses and then the integers, in the order given here."""
+
+    arrays: Mapping[str, type]  # the element type of each
+    integers: tuple[str, ...]
+
+    def bind(self, arguments: Mapping[str, np.ndarray | int]) -> list[int]:
+        """The arguments as the machine code takes them. Raises TypeError for a wrong name or type."""
+        names = {*self.arrays, *self.integers}
+        if arguments.keys() != names:
+            missing, unknown = sorted(names - arguments.keys()), sorted(arguments.keys() - names)
+            raise TypeError(f"wrong kernel arguments: missing {missing}, unknown {unknown}")
+        words = []
+        for name, element in self.arrays.items():
+            array = arguments[name]
+            if not isinstance(array, np.ndarray) or array.dtype != element:
+                raise TypeError(f"{name} must be an array of {element.__name__}, not {_describe(array)}")
+            words.append(array.ctypes.data)
+        for name in self.integers:
+            number = arguments[name]
+            if not isinstance(number, int | np.integer):
+                raise TypeError(f"{name} must be an integer, not {_describe(number)}")
+            words.append(int(number))
+        return words
+
+
+def _describe(value: object) -> str:
+    return f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+
+
+# A stride is the number of elements from one image, row or pixel to the next.
+
+# Computes tiles [first_tile, end_tile), counted by image, row and column, for outputs [first_output, end_output).
+CONVOLUTION = Signature(
+    arrays={
+        "source": np.float32,  # from the corner of its border
+        "result": np.float32,  # from the first pixel inside its border
+        "scratch": np.float32,
+        "bias": np.float32,
+        "weights": np.int16,
+        "weight_scales": np.float32,
+        "weight_offsets": np.int32,
+    },
+    integers=(
+        "tile_rows",
+        "tile_columns",
+        "source_image_stride",
+        "source_row_stride",
+        "result_image_stride",
+        "result_row_stride",
+        "first_tile",
+        "end_tile",
+        "first_output",
+        "end_output",
+    ),
+)
+
+# The first convolution does not quantise, so it ignores the scales and the offsets.
+FIRST_CONVOLUTION = replace(CONVOLUTION, arrays={**CONVOLUTION.arrays, "weights": np.float32})
+
+# Pools one image. The rows and columns are the result's.
+POOL = Signature(
+    arrays={"source": np.float32, "result": np.float32},
+    integers=("rows", "columns", "channels", "pixel_stride", "source_row_stride", "result_row_stride"),
+)
+
+# Adds source × weights to outputs [first_output, end_output) of the result.
+DENSE = Signature(
+    arrays={
+        "source": np.float32,
+        "result": np.float32,
+        "weights": np.int16,
+        "weight_scales": np.float32,
+        "live_rows": np.int64,  # working space: where the weights of each non-zero input start
+        "live_values": np.float32,  # working space: those inputs, times their rows' scales
+    },
+    integers=("images", "inputs", "outputs", "first_output", "end_output"),
+)
