@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 
 import numpy as np
 from PIL import Image
@@ -64,6 +65,23 @@ def load_openvino(folder, threads):
     return lambda batch: model(batch)[0]
 
 
+def load_openvino_int8(folder, threads):
+    """One stream a thread. Each thread that calls the result gets an inference request of its own."""
+    os.environ["CI"] = "true"  # turns its telemetry off
+    import openvino
+
+    settings = {"CACHE_DIR": f"{folder}/openvino-cache", "NUM_STREAMS": threads}
+    model = openvino.Core().compile_model(f"{folder}/model-int8.xml", "CPU", settings)
+    local = threading.local()
+
+    def run(batch):
+        if not hasattr(local, "request"):
+            local.request = model.create_infer_request()
+        return local.request.infer(batch)[0]
+
+    return run
+
+
 def load_onnxruntime(folder, threads):
     import onnxruntime
 
@@ -73,14 +91,26 @@ def load_onnxruntime(folder, threads):
     return lambda batch: session.run(None, {"input": batch})[0]
 
 
-# The loader, and whether one single-threaded process a core is its faster layout. Otherwise it gets batches.
+# Each rival's loader, its model file, and its fastest layout for many photos:
+#   processes  one single-threaded process a core, a photo at a time
+#   streams    one thread a core, each of which decodes and runs its own batches of 4
+#   batches    batches of 8, which the runtime spreads over the cores
 RIVALS = {
-    "ncnn-int8": (lambda folder, threads: load_ncnn(folder, threads, "ncnn-int8"), True),
-    "ncnn": (load_ncnn, True),
-    "mnn": (load_mnn, True),
-    "openvino": (load_openvino, False),
-    "onnxruntime": (load_onnxruntime, False),
+    "openvino-int8": (load_openvino_int8, "model-int8.xml", "streams"),
+    "ncnn-int8": (lambda folder, threads: load_ncnn(folder, threads, "ncnn-int8"), "ncnn-int8.param", "processes"),
+    "ncnn": (load_ncnn, "ncnn.param", "processes"),
+    "mnn": (load_mnn, "model.mnn", "processes"),
+    "openvino": (load_openvino, "model.xml", "batches"),
+    "onnxruntime": (load_onnxruntime, "model.onnx", "batches"),
 }
+
+
+def photos_in(path):
+    return [os.path.join(path, file) for file in sorted(os.listdir(path))] if os.path.isdir(path) else [path]
+
+
+def in_batches(files, size):
+    return [files[start : start + size] for start in range(0, len(files), size)]
 
 
 def classify(paths):
@@ -93,20 +123,26 @@ def classify(paths):
 
 if __name__ == "__main__":
     name, models, target = sys.argv[1:]
-    load, by_process = RIVALS[name]
-    files = [os.path.join(target, file) for file in sorted(os.listdir(target))] if os.path.isdir(target) else [target]
+    load, _, layout = RIVALS[name]
+    files = photos_in(target)
     if files[0].endswith(".heic"):
         import pillow_heif
 
         pillow_heif.register_heif_opener()
-    by_process = by_process and len(files) > 1
-    model = load(models, 1 if by_process else CORES)
-    if by_process:
+    if layout == "processes" and len(files) > 1:
         import multiprocessing
 
         # Forked after loading, so the model is prepared once.
-        batches = multiprocessing.get_context("fork").Pool(CORES).imap(classify, [[file] for file in files])
+        model = load(models, 1)
+        batches = multiprocessing.get_context("fork").Pool(CORES).imap(classify, in_batches(files, 1))
+    elif layout == "streams":
+        from concurrent.futures import ThreadPoolExecutor
+
+        streams = min(CORES, len(files))
+        model = load(models, streams)
+        batches = ThreadPoolExecutor(streams).map(classify, in_batches(files, 4))
     else:
-        batches = map(classify, [files[start : start + 8] for start in range(0, len(files), 8)])
+        model = load(models, CORES)
+        batches = map(classify, in_batches(files, 8))
     for records in batches:
         print("\n".join(map(json.dumps, records)))

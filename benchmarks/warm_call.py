@@ -10,7 +10,7 @@ from compare import HERE, rival_models
 from vgg16 import Classifier
 
 photo, classifier = sys.argv[1], Classifier()
-ncnn = rival.load_ncnn(rival_models(HERE.parent / "build" / "rivals"), rival.CORES)
+ncnn = rival.load_ncnn(rival_models(HERE.parent / "build" / "rivals", ["ncnn"]), rival.CORES)
 calls = {"vgg16-classify": lambda: classifier.classify(photo), "ncnn": lambda: ncnn(rival.pixels(photo))}
 times = {name: [] for name in calls}
 for _ in range(8):
