@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from helpers import convolve, max_pool, plain_scores, random_weights
 
-from vgg16.architecture import Architecture, Layer
-from vgg16.native import engine, jit, packing
+from vgg16.architecture import Architecture
+from vgg16.native import jit, packing
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import TILE_NORM, TILES, Conv, Pool, tile_for
+from vgg16.native.layout import TILE_NORM, TILES, Conv, Pool, aligned_empty, tile_for
 from vgg16.native.operations import Operations, Workspace
 from vgg16.native.targets import TARGETS, runnable_targets
 
@@ -30,7 +30,8 @@ class GuardedWorkspace(Workspace):
         self.buffers = []
 
     def take(self, shape):
-        self.buffers.append(np.full(np.prod(shape) + 2 * GUARD, np.nan, np.float32))
+        self.buffers.append(aligned_empty(np.prod(shape) + 2 * GUARD))
+        self.buffers[-1].fill(np.nan)
         return self.buffers[-1][GUARD:-GUARD].reshape(shape)
 
     def give_back(self, array):
@@ -194,8 +195,11 @@ def test_swapped_parts_of_packed_weights_are_refused():
 
 
 def test_an_unknown_kind_of_layer_is_refused():
-    with pytest.raises(ValueError, match="dropout"):
-        engine._run_in_numpy(Layer("drop", "dropout", ("pool1",), (2, 2, 8)), [np.ones((1, 2, 2, 8), "f")])
+    architecture = Architecture("vgg11-lrn", classes=5, size=32, width=1 / 8)
+    native = NativeEngine(random_weights(architecture))
+    architecture.layers["norm1"] = replace(architecture.layers["norm1"], kind="dropout")
+    with pytest.raises(ValueError, match="norm1, a layer of kind 'dropout'"):
+        native.run(np.zeros((1, 32, 32, 3), np.uint8), ["fc8"])
 
 
 @pytest.mark.parametrize(

@@ -28,22 +28,27 @@ def dense(specification: Dense) -> str:
     code, lanes = Function(specification.target, specification.signature), specification.target.lanes
     source, result = code.arrays["source"], code.arrays["result"]
     weights, scales = code.arrays["weights"], code.arrays["weight_scales"]
-    live_rows, live_values = code.arrays["live_rows"], code.arrays["live_values"]
+    live_rows, live_values, live_starts = (code.arrays[name] for name in ("live_rows", "live_values", "live_starts"))
     images, inputs, outputs = code.integers["images"], code.integers["inputs"], code.integers["outputs"]
+    first_output, end_output = code.integers["first_output"], code.integers["end_output"]
     width = 8 * lanes  # the outputs that are summed in registers together
     vectors = range(0, width, lanes)
-    with code.loop(0, inputs, DENSE_ROWS) as start, code.loop(0, images) as image:
-        # Every row is written to the list, but only a non-zero one moves its end. A branch would often mispredict.
+    with code.loop(0, inputs, DENSE_ROWS) as start:
         live = Variable(code.index(0))
-        with code.loop(start, (start + DENSE_ROWS).at_most(inputs)) as row:
-            value = (source + image * inputs + row).load()
-            (live_rows + live.value).store(row * outputs)
-            (live_values + live.value).store(value * (scales + row).load())
-            live.value = value.compare("!=", 0).choose(live.value + 1, live.value)
-        with code.loop(code.integers["first_output"], code.integers["end_output"], width) as output:
+        live_starts.store(live.value)
+        with code.loop(0, images) as image:
+            # Every row is written to the list, but only a non-zero one moves its end. A branch would often mispredict.
+            with code.loop(start, (start + DENSE_ROWS).at_most(inputs)) as row:
+                value = (source + image * inputs + row).load()
+                (live_rows + live.value).store(row * code.integers["weight_row_stride"])
+                (live_values + live.value).store(value * (scales + row).load())
+                live.value = value.compare("!=", 0).choose(live.value + 1, live.value)
+            (live_starts + image + 1).store(live.value)
+        # All the images use one strip of weights while it is in cache and later strips arrive from memory.
+        with code.loop(first_output, end_output, width) as output, code.loop(0, images) as image:
             into = result + image * outputs + output
             sums = [Variable((into + offset).vector()) for offset in vectors]
-            with code.loop(0, live.value) as entry:
+            with code.loop((live_starts + image).load(), (live_starts + image + 1).load()) as entry:
                 strip = weights + (live_rows + entry).load() + output
                 value = (live_values + entry).broadcast()
                 for line in range(0, width, CHUNK):

@@ -11,10 +11,10 @@ from vgg16.native.targets import Target
 
 Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
 
-# By block. Larger tiles multiply less but round worse, which matters more in later layers. These also leave
-# little waste on maps of 224, 112, 56, 28 and 14 pixels.
+# The tile of each block of the network. Larger tiles multiply less but round worse, which matters more in later
+# layers. These also leave little waste on maps of 224, 112, 56, 28 and 14 pixels.
 TILES = {"1": (6, 8), "2": (6, 6), "3": (4, 7), "4": (4, 7), "5": (5, 5)}
-_FIRST_TILE = (4, 4)  # its weights just fit the first-level cache
+_FIRST_TILE = (4, 4)  # conv1_1's weights for this tile just fit the first-level cache
 _SIDES = {side for tile in (_FIRST_TILE, *TILES.values()) for side in tile}
 
 # The norms multiply to under 2**31, so no dot product overflows (Cauchy-Schwarz). They leave room for rounding.
@@ -23,9 +23,10 @@ TILE_NORM, WEIGHT_NORM = 76_000, 28_100
 _PLAIN_PEAK, _CROSSED_TILE_PEAK, _CROSSED_WEIGHT_PEAK = 32_700, 24_000, 8_700
 
 COLOURS = 3
+COLOUR_LANES = 4  # a transformed pixel has a spare lane, since vectors of three are slow to load and store
 LINE_FLOATS = 16  # in a cache line
 CHUNK = 32  # input channels in one cache line of int16
-GROUP = 64  # output channels that go through the products and the output transform together
+CHANNEL_MULTIPLE = 64  # maps are padded to this, which whole chunks and every target's group divide
 DENSE_ROWS = 128  # input features scanned for non-zeros at a time
 DENSE_STRIP = 128  # dense outputs are padded to a multiple of this
 _HUGE_PAGE = 2 << 20
@@ -40,31 +41,40 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def aligned_empty(size: int, dtype: "np.typing.DTypeLike" = np.float32) -> np.ndarray:
-    """Starts on a cache line, so that no vector straddles two. A large one starts on a huge page too."""
+    """An array that starts on a cache line, so that no vector straddles two. A large one starts on a huge page."""
     length = size * np.dtype(dtype).itemsize
     unit = _HUGE_PAGE if length >= _HUGE_PAGE // 2 else 4 * LINE_FLOATS
     raw = np.empty(round_up(length, unit) + unit, np.uint8)
-    return raw[-raw.ctypes.data % unit :][:length].view(dtype)
+    start = round_up(raw.ctypes.data, unit) - raw.ctypes.data
+    return raw[start : start + length].view(dtype)
 
 
 def tile_for(layer: Layer) -> Tile:
-    return _FIRST_TILE if layer.sources == ("input",) else TILES[layer.weights.removeprefix("conv")[0]]
+    if layer.sources == ("input",):
+        return _FIRST_TILE
+    block = layer.weights.removeprefix("conv")[0]
+    return TILES[block]
 
 
 def stored_channels(channels: int) -> int:
-    """Channels past the real ones hold zeros."""
-    return round_up(channels, GROUP)
+    """The channels that a map stores. Those past the real ones hold zeros."""
+    return round_up(channels, CHANNEL_MULTIPLE)
 
 
 @cache
 def stored_length(pixels: int) -> int:
-    """Rows or columns: whole tiles of any size, and a border."""
+    """The rows or columns that a map stores: room for whole tiles of any size, and a border on both sides."""
     return max(round_up(pixels, side) for side in _SIDES) + 2
 
 
 def pixel_stride(stored: int) -> int:
     """Floats from a pixel to the next. The spare line stops a tile's pixels sharing one cache set."""
     return stored + LINE_FLOATS if stored > 128 else stored
+
+
+def dense_row_stride(outputs: int) -> int:
+    """Weights from one row of a dense layer to the next. The spare line stops the rows sharing one cache set."""
+    return outputs + CHUNK
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,11 @@ class Conv:
         return signatures.FIRST_CONVOLUTION if self.inputs == COLOURS else signatures.CONVOLUTION
 
     @property
+    def streams(self) -> bool:
+        """Whether outputs are written past the caches, which saves reading each line before it is overwritten."""
+        return self.target.streams_first_layer and self.inputs == COLOURS
+
+    @property
     def tile_peak(self) -> int:
         """The largest element of a quantised tile."""
         return _CROSSED_TILE_PEAK if self.target.crossed_vectors else _PLAIN_PEAK
@@ -95,11 +110,13 @@ class Conv:
 
     @property
     def positions(self) -> int:
+        """The values in a transformed tile of one channel: as many as the pixels that the tile reads."""
         return (self.tile[0] + 2) * (self.tile[1] + 2)
 
     @property
     def padded_positions(self) -> int:
-        return round_up(self.positions, 16)
+        """Room for whole vectors of positions on any target."""
+        return round_up(self.positions, LINE_FLOATS)
 
     @property
     def block(self) -> int:
@@ -108,7 +125,7 @@ class Conv:
 
     @property
     def product_rows(self) -> int:
-        """Odd, so that a tile's products fall in different cache sets."""
+        """The tiles that the products have room for. An odd count puts a tile's positions in different cache sets."""
         return self.block | 1
 
     @property
@@ -116,7 +133,7 @@ class Conv:
         """The size in floats of each working area. They lie one after another, each in whole cache lines."""
         transforms = {
             "halfway": self.positions * LINE_FLOATS,
-            "transformed": round_up(self.positions * self.inputs, LINE_FLOATS),
+            "transformed": round_up(self.positions * max(self.inputs, COLOUR_LANES), LINE_FLOATS),
         }
         if self.inputs == COLOURS:
             return transforms
@@ -124,8 +141,11 @@ class Conv:
             "quantised": self.positions * self.block * self.inputs // 2,
             "scales": self.block * self.padded_positions,
             "offsets": self.block * self.padded_positions,
+            "inverse scales": self.padded_positions,
+            "lane totals": self.padded_positions * LINE_FLOATS,
+            "lane peaks": self.padded_positions * LINE_FLOATS,
             "lane offsets": self.padded_positions * LINE_FLOATS,
-            "products": self.positions * self.product_rows * GROUP,
+            "products": self.positions * self.product_rows * self.target.group,
         }
 
 

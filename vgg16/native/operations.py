@@ -17,12 +17,12 @@ from vgg16.native.layout import (
     COLOURS,
     DENSE_ROWS,
     DENSE_STRIP,
-    GROUP,
     Conv,
     Dense,
     Pool,
     Tile,
     aligned_empty,
+    dense_row_stride,
     divide_up,
     pixel_stride,
     round_up,
@@ -47,6 +47,7 @@ class Map:
 
     @property
     def inside(self) -> np.ndarray:
+        """A view of the real pixels and channels."""
         return self.data[:, 1 : self.rows + 1, 1 : self.columns + 1, : self.channels]
 
     @property
@@ -58,7 +59,7 @@ class Map:
         return prod(self.data.shape[2:])
 
     def clear_border(self, rows: int, columns: int) -> None:
-        """As far as a convolution reads when it computes this many outputs."""
+        """Zero the border as far out as a convolution reads when it computes this many rows and columns."""
         raw = self.data.view(np.uint8)[:, : rows + 2, : columns + 2]  # NumPy fills bytes with memset
         raw[:, 0] = raw[:, self.rows + 1 :] = 0
         raw[:, :, 0] = raw[:, :, self.columns + 1 :] = 0
@@ -72,12 +73,16 @@ class Workspace:
         self._lent: dict[int, np.ndarray] = {}
 
     def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Lend an uninitialised float32 array that starts on a cache line, from the smallest buffer that fits."""
         size = prod(shape)
         self._free.sort(key=len)
         fitting = next((place for place, buffer in enumerate(self._free) if len(buffer) >= size), None)
-        if fitting is None:
-            del self._free[-1:]  # so that growing inputs don't pile up buffers
-        buffer = aligned_empty(size) if fitting is None else self._free.pop(fitting)
+        if fitting is not None:
+            buffer = self._free.pop(fitting)
+        else:
+            if self._free:
+                self._free.pop()  # the new buffer replaces the largest, so that growing inputs don't pile them up
+            buffer = aligned_empty(size)
         array = buffer[:size].reshape(shape)
         self._lent[id(array)] = buffer
         return array
@@ -91,7 +96,7 @@ class Operations:
 
     def __init__(self, target: Target, workspace: Workspace, threads: int = 1) -> None:
         self.target, self.workspace, self.threads = target, workspace, threads
-        # Made for each call and never kept, since a pool would not survive a fork.
+        # Each caller gets a new thread pool, since one that was kept would not survive a fork.
         self._helpers = ThreadPoolExecutor(max(1, threads - 1))
 
     def close(self) -> None:
@@ -118,6 +123,7 @@ class Operations:
         return result
 
     def from_pixels(self, pixels: np.ndarray, mean: np.ndarray) -> Map:
+        """The first convolution's source: the pixels less their mean."""
         images, rows, columns, _ = pixels.shape
         result = self.new_map(images, rows, columns, COLOURS, stored=COLOURS)
         # Whole rows at a time: NumPy is slow over an axis of three.
@@ -126,7 +132,8 @@ class Operations:
         return result
 
     def convolution(self, source: Map, packed: Packed, channels: int, relu: bool, tile: Tile, pool: bool) -> Map:
-        if pool and (tile[0] % 2 or tile[1] % 2):  # a pool's windows would straddle tiles
+        """A 3×3 convolution to `channels` outputs, and then a 2×2 max pool if `pool`."""
+        if pool and (tile[0] % 2 == 1 or tile[1] % 2 == 1):  # a pool's windows would straddle tiles
             whole = self.convolution(source, packed, channels, relu, tile, pool=False)
             result = self.pool(whole)
             self.workspace.give_back(whole.data)
@@ -164,7 +171,7 @@ class Operations:
 
         # With few tiles the time goes in fetching weights, so each thread takes some of the outputs.
         if tiles <= conv.block:
-            self._share(some_outputs, conv.outputs, GROUP)
+            self._share(some_outputs, conv.outputs, self.target.group)
         else:
             self._share(some_tiles, tiles, self.target.tiles)
         self.workspace.give_back(scratch)
@@ -189,7 +196,7 @@ class Operations:
     def dense(self, source: np.ndarray, packed: Packed, channels: int, relu: bool) -> np.ndarray:
         source = np.ascontiguousarray(source, np.float32)
         (images, inputs), outputs = source.shape, round_up(channels, DENSE_STRIP)
-        _require_size(packed.values, inputs * outputs)
+        _require_size(packed.values, inputs * dense_row_stride(outputs))
         result = np.tile(packed.bias, (images, 1))
         kernel = jit.kernel(Dense(self.target))
 
@@ -199,11 +206,13 @@ class Operations:
                 result=result,
                 weights=packed.values,
                 weight_scales=packed.scales,
-                live_rows=np.empty(DENSE_ROWS, np.int64),
-                live_values=np.empty(DENSE_ROWS, np.float32),
+                live_rows=np.empty(images * DENSE_ROWS, np.int64),
+                live_values=np.empty(images * DENSE_ROWS, np.float32),
+                live_starts=np.empty(images + 1, np.int64),
                 images=images,
                 inputs=inputs,
                 outputs=outputs,
+                weight_row_stride=dense_row_stride(outputs),
                 first_output=first,
                 end_output=end,
             )

@@ -9,7 +9,7 @@ from vgg16 import cache
 from vgg16.architecture import Layer
 from vgg16.native import layout
 from vgg16.native.jit import source_version
-from vgg16.native.layout import CHUNK, COLOURS, GROUP, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
+from vgg16.native.layout import CHUNK, COLOURS, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
 from vgg16.native.targets import Target
 from vgg16.native.transforms import kernel_matrix, rounding_harm
 from vgg16.weights import Weights
@@ -19,6 +19,8 @@ _TINY = 1e-30  # keeps an all-zero vector from dividing by zero
 
 
 class Packed(NamedTuple):
+    """One layer's weights. A kernel that has no use for the scales or the offsets ignores them."""
+
     bias: np.ndarray
     values: np.ndarray
     scales: np.ndarray = np.ones(1, np.float32)
@@ -46,11 +48,13 @@ def packed_weights(weights: Weights, target: Target) -> dict[str, Packed]:
 def _pack(layer: Layer, kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
     if layer.kind == "dense":
         return pack_dense(kernel, bias)
-    return (pack_first if layer.sources == ("input",) else pack_convolution)(kernel, bias, target, tile_for(layer))
+    if layer.sources == ("input",):
+        return pack_first(kernel, bias, target, tile_for(layer))
+    return pack_convolution(kernel, bias, target, tile_for(layer))
 
 
 def pack_first(kernel: np.ndarray, bias: np.ndarray, target: Target, tile: Tile) -> Packed:
-    """The engine keeps pixels in RGB order, so the kernel is turned instead."""
+    """Pack the first convolution in float32. Its colours are reversed, since it expects BGR and our pixels are RGB."""
     outputs = stored_channels(len(bias))
     values = kernel_matrix(tile) @ _padded(kernel[:, :, ::-1], (3, 3, COLOURS, outputs)).reshape(9, -1)
     vectors = values.reshape(-1, outputs // target.lanes, target.lanes).swapaxes(0, 1)
@@ -58,21 +62,23 @@ def pack_first(kernel: np.ndarray, bias: np.ndarray, target: Target, tile: Tile)
 
 
 def pack_convolution(kernel: np.ndarray, bias: np.ndarray, target: Target, tile: Tile) -> Packed:
+    """Pack any later convolution in int16. winograd.py gives the layouts."""
     inputs, outputs = (stored_channels(count) for count in kernel.shape[2:])
-    conv = Conv(target, inputs, outputs, tile)
-    if len(kernel) == 1:
+    conv, group = Conv(target, inputs, outputs, tile), target.group
+    if len(kernel) == 1:  # a 1×1 convolution runs as a 3×3 one with zeros round it
         kernel = np.pad(kernel, ((1, 1), (1, 1), (0, 0), (0, 0)))
     # The kernel stores a tile's channels with each two vectors interleaved.
     order = np.arange(inputs).reshape(-1, 2, target.lanes).swapaxes(1, 2).ravel()
     values, scales = rounded(_padded(kernel, (3, 3, inputs, outputs))[:, :, order], conv)
+    # A crossed sum starts from -v·w, where v and w are the two halves of each chunk (see products.py).
     halves = values.reshape(conv.positions, -1, 2, CHUNK // 2, outputs)
     offsets = -np.einsum("pcio,pcio->po", halves[:, :, 0], halves[:, :, 1], dtype=np.int32)
-    panels = values.reshape(conv.positions, -1, target.depth, outputs // GROUP, GROUP // target.panel, target.panel)
+    panels = values.reshape(conv.positions, -1, target.depth, outputs // group, group // target.panel, target.panel)
     return Packed(
         _padded(bias, (outputs,)),
         _aligned(panels.transpose(3, 0, 4, 1, 5, 2)),
         _aligned(scales.reshape(conv.positions, -1, target.lanes).swapaxes(0, 1)),
-        _aligned(offsets.reshape(conv.positions, -1, GROUP).swapaxes(0, 1)),
+        _aligned(offsets.reshape(conv.positions, -1, group).swapaxes(0, 1)),
     )
 
 
@@ -85,7 +91,8 @@ def rounded(kernel: np.ndarray, conv: Conv) -> tuple[np.ndarray, np.ndarray]:
     matrix, harm = kernel_matrix(conv.tile), rounding_harm(conv.tile)
     order = np.argsort(-np.diag(harm) * (matrix**2).sum(axis=1), kind="stable")  # the most harmful first
     lower = np.linalg.cholesky(np.linalg.inv(harm[np.ix_(order, order)]))
-    feedback, taps = (lower / np.diag(lower)).astype(np.float32), kernel.reshape(9, -1).astype(np.float64)
+    feedback = (lower / np.diag(lower)).astype(np.float32)  # how much of each earlier error a position takes up
+    taps = kernel.reshape(9, -1).astype(np.float64)
     values = np.empty((conv.positions, conv.inputs, conv.outputs), np.int16)
     scales = np.empty((conv.positions, conv.outputs), np.float32)
     errors = np.empty((conv.positions, conv.inputs * conv.outputs), np.float32)
@@ -99,14 +106,16 @@ def rounded(kernel: np.ndarray, conv: Conv) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pack_dense(kernel: np.ndarray, bias: np.ndarray) -> Packed:
+    """Pack a dense layer in int16, with a scale for each row."""
     inputs, outputs = kernel.shape
-    values = np.zeros((inputs, round_up(outputs, layout.DENSE_STRIP)), np.int16)
+    padded_outputs = round_up(outputs, layout.DENSE_STRIP)
+    values = np.zeros((inputs, layout.dense_row_stride(padded_outputs)), np.int16)
     scales = np.empty(inputs, np.float32)
-    for start in range(0, inputs, 256):  # in pieces, to stay in cache and out of memory trouble
+    for start in range(0, inputs, 256):  # a few rows at a time keeps the temporary arrays small
         rows = slice(start, start + 256)
         scales[rows] = np.abs(kernel[rows]).max(axis=1).astype(np.float32) / _INT16_MAX + _TINY
         values[rows, :outputs] = np.rint(kernel[rows] / scales[rows, None])
-    return Packed(_padded(bias, values.shape[1:]), values, scales)
+    return Packed(_padded(bias, (padded_outputs,)), values, scales)
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:

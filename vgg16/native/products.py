@@ -20,7 +20,7 @@ Sums = list[list[Variable]]  # by tile, then by vector of outputs
 
 
 def multiply_add(total: Value, left: Value, right: Value) -> Value:
-    """The one step that differs between instruction sets."""
+    """Add the products of two int16 vectors to an int32 one. This is what differs between instruction sets."""
     code = total.code
     intrinsic = code.target.multiply
     if not intrinsic:

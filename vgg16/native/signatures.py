@@ -80,8 +80,10 @@ DENSE = Signature(
         "result": np.float32,
         "weights": np.int16,
         "weight_scales": np.float32,
-        "live_rows": np.int64,  # working space: where the weights of each non-zero input start
-        "live_values": np.float32,  # working space: those inputs, times their rows' scales
+        # Working space that lists the non-zero inputs among DENSE_ROWS of them, image after image.
+        "live_rows": np.int64,  # where each one's weights start
+        "live_values": np.float32,  # each one's value, times its row's scale
+        "live_starts": np.int64,  # where each image's part of the list starts, and then where the last one ends
     },
-    integers=("images", "inputs", "outputs", "first_output", "end_output"),
+    integers=("images", "inputs", "outputs", "weight_row_stride", "first_output", "end_output"),
 )

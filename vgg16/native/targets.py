@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Target:
+    """An instruction set, and the shape of kernel that suits the CPUs that have it."""
+
     name: str
     family: str  # the start of the LLVM triple; "" runs anywhere
     features: tuple[str, ...]  # that the CPU must have
@@ -13,6 +15,8 @@ class Target:
     vectors: int  # the vectors of outputs in a register block
     multiply: str = ""  # an intrinsic that multiplies int16 pairs; "" widens single values instead
     crossed_vectors: int = 0  # how many of `vectors`, from the first, use the crossed sum that products.py explains
+    group: int = 64  # the outputs that go through the products and the output transform together
+    streams_first_layer: bool = False  # see Conv.streams; it needs vectors that fill a cache line
 
     @property
     def accumulates(self) -> bool:
@@ -39,7 +43,18 @@ _AMD = "sse4a"  # no kernel needs it, but only AMD's CPUs have it
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512-amd", "x86_64", (*_VNNI, _AMD), 16, 6, 2, "llvm.x86.avx512.vpdpwssd.512", crossed_vectors=1),
+        Target(
+            "avx512-amd",
+            "x86_64",
+            (*_VNNI, _AMD),
+            16,
+            6,
+            2,
+            "llvm.x86.avx512.vpdpwssd.512",
+            crossed_vectors=1,
+            group=32,
+            streams_first_layer=True,
+        ),
         Target("avx512-vnni", "x86_64", _VNNI, 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
         Target("avx512", "x86_64", _AVX512, 16, 6, 4, "llvm.x86.avx512.pmaddw.d.512"),
         Target("avx2-vnni", "x86_64", (*_AVX2, "avxvnni"), 8, 6, 2, "llvm.x86.avx512.vpdpwssd.256"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import accumulate
 
 from vgg16.native import transforms
-from vgg16.native.layout import LINE_FLOATS, Conv, Tile, pixel_stride
+from vgg16.native.layout import COLOUR_LANES, COLOURS, LINE_FLOATS, Conv, Tile, pixel_stride
 from vgg16.native.vector import Function, Pointer, Value
 
 
@@ -24,17 +24,26 @@ class TileKernel:
         self.transformed = self.scratch["transformed"]
 
     def transform_input(self, number: Value) -> None:
-        """Into `transformed`, by vector of channels, then position, then lane."""
+        """Transform tile `number` into `transformed`, which is laid out by vector of channels, position and lane."""
         conv, stride = self.conv, pixel_stride(self.conv.inputs)
-        lanes, (height, width) = min(self.target.lanes, conv.inputs), conv.tile
+        height, width = conv.tile
+        lanes = COLOUR_LANES if conv.inputs == COLOURS else self.target.lanes
         corner = self._corner("source", number, stride, conv.tile)
+
+        def load(address: Pointer) -> Value:
+            if conv.inputs == COLOURS:
+                pixel = address.load(COLOURS)
+                return pixel.shuffle(pixel.like(0), range(COLOUR_LANES))
+            return address.vector()
+
         with self.code.loop(0, conv.inputs, lanes) as channel:
             read_row = self._down_columns(
                 transforms.of_input,
-                lambda row, column: (corner + self.source_row_stride * row + channel + column * stride).load(lanes),
+                lambda row, column: load(corner + self.source_row_stride * row + channel + column * stride),
             )
             with self.code.loop(0, height + 2) as row:
-                for offset in range(0, width * lanes, LINE_FLOATS):  # this pass's share of the next tile
+                # Each pass prefetches a part of the next tile's row, and together they cover it.
+                for offset in range(0, width * lanes, LINE_FLOATS):
                     (
                         corner + self.source_row_stride * row + channel * width + ((width + 2) * stride + offset)
                     ).prefetch()
@@ -44,7 +53,10 @@ class TileKernel:
     def transform_output(
         self, number: Value, first: Value, count: Value | int, product: Callable[[Value, Value], Value]
     ) -> None:
-        """Finish `count` outputs from `first`. `product` gives a vector of them, from its offset and a position."""
+        """Transform `count` outputs of tile `number` back to pixels, starting at output `first`, and store them.
+
+        `product(output, position)` gives one vector of products, where `output` counts from `first`.
+        """
         conv, stride, shrink = self.conv, pixel_stride(self.conv.outputs), 2 if self.conv.pool else 1
         size = conv.tile[0] // shrink, conv.tile[1] // shrink
         corner = self._corner("result", number, stride, size) + first
@@ -61,13 +73,20 @@ class TileKernel:
                     values = list(map(Value.at_least, taller[::2], taller[1::2]))
                 into = corner + output + self.result_row_stride * row
                 for column, value in enumerate(values):
-                    (into + (size[1] + column) * stride).prefetch()  # the next tile's
-                    (into + column * stride).store((value + bias).at_least(0) if conv.relu else value + bias)
+                    output_value = (value + bias).at_least(0) if conv.relu else value + bias
+                    if conv.streams:
+                        (into + column * stride).stream(output_value)
+                    else:
+                        (into + (size[1] + column) * stride).prefetch()  # the same pixel of the next tile
+                        (into + column * stride).store(output_value)
 
     def _down_columns(
         self, transform: Callable[[list[Value]], list[Value]], load: Callable[[int, Value], Value]
     ) -> Callable[[Value], list[Value]]:
-        """Transform each column, and return a reader of the rows. A loop keeps the constants in registers."""
+        """Transform each column of a tile into scratch memory, and return a function that reads one row of that.
+
+        Unrolled, the whole tile would spill registers. A loop over the columns keeps the constants in them.
+        """
         halfway, (height, width) = self.scratch["halfway"], (side + 2 for side in self.conv.tile)
         with self.code.loop(0, width) as column:
             for row, value in enumerate(transform([load(row, column) for row in range(height)])):

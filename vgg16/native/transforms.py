@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from vgg16.native.layout import Tile
     from vgg16.native.vector import Value
 
-# By side. They amplify rounding about as little as any can.
+# The points for each length of side. They amplify rounding about as little as any can.
 _POINTS = {
     4: (5 / 8, 3 / 2),
     5: (0.564, 1.177, 3.57),
@@ -24,7 +24,7 @@ _NEIGHBOUR_CORRELATION = 0.85  # of activations, roughly; it tunes the rounding 
 
 
 def kernel_matrix(tile: "Tile") -> np.ndarray:
-    """From a kernel's nine taps to a tile's positions."""
+    """The matrix that takes a kernel's nine taps to a tile's positions."""
     return np.kron(*map(_kernel_matrix, tile))
 
 
@@ -52,7 +52,11 @@ def _rounding_harm(side: int) -> np.ndarray:
 
 
 def of_input(values: list["Value"]) -> list["Value"]:
-    """Weights the values by the polynomial that vanishes at every other point. ±p share their parts."""
+    """Transform one row or column of pixels.
+
+    Each position weights the pixels by the polynomial that vanishes at all the other points. The positions of
+    +p and -p share that polynomial's even and odd parts.
+    """
     points = _POINTS[len(values) - 2]
     squares = [point**2 for point in points]
     results = [_weighted(np.poly(squares)[::-1], values[0::2])]
@@ -60,22 +64,33 @@ def of_input(values: list["Value"]) -> list["Value"]:
         others = np.poly([square for square in squares if square != point**2])[::-1]
         even, odd = _weighted(others, values[2::2]), _weighted(others, values[1:-1:2])
         results += [odd.times_plus(point, even), odd.times_plus(-point, even)]
-    return results if len(values) % 2 else [*results, _weighted(np.poly(squares)[::-1], values[1::2])]
+    if _uses_infinity(len(values) - 2):
+        results.append(_weighted(np.poly(squares)[::-1], values[1::2]))
+    return results
 
 
 def of_output(values: list["Value"]) -> list["Value"]:
-    """Output i is the sum of each value times its point to the power i."""
+    """Transform one row or column back. Output i is the sum of each value times its point to the power i."""
     side = len(values) - 2
     pairs = list(zip(values[1:-1:2], values[2::2], strict=True))
-    by_parity = [plus + minus for plus, minus in pairs], [plus - minus for plus, minus in pairs]
-    ends = {0: [values[0]]} if side % 2 else {0: [values[0]], side - 1: [values[-1]]}
-    return [
-        _weighted(
-            [point**power for point in _POINTS[side]] + [1] * (power in ends),
-            by_parity[power % 2] + ends.get(power, []),
-        )
-        for power in range(side)
-    ]
+    sums, differences = [plus + minus for plus, minus in pairs], [plus - minus for plus, minus in pairs]
+    outputs = []
+    for power in range(side):
+        # The points +p and -p contribute their sum to even powers, and their difference to odd ones.
+        factors = [point**power for point in _POINTS[side]]
+        terms = list(sums if power % 2 == 0 else differences)
+        if power == 0:  # the point 0 reaches only the first output
+            factors.append(1)
+            terms.append(values[0])
+        if power == side - 1 and _uses_infinity(side):  # infinity reaches only the last
+            factors.append(1)
+            terms.append(values[-1])
+        outputs.append(_weighted(factors, terms))
+    return outputs
+
+
+def _uses_infinity(side: int) -> bool:
+    return side % 2 == 0
 
 
 def _finite_points(side: int) -> list[float]:
@@ -83,8 +98,10 @@ def _finite_points(side: int) -> list[float]:
 
 
 def _weighted(factors: Sequence[float] | np.ndarray, values: Sequence["Value"]) -> "Value":
-    """The sum of factor × value, begun from a factor of 1 where there is one."""
-    (first_factor, first), *rest = sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1)
+    """The sum of factor × value, begun from a factor of 1 where there is one, which saves a multiply."""
+    terms = list(zip(factors, values, strict=True))
+    ones, others = [term for term in terms if term[0] == 1], [term for term in terms if term[0] != 1]
+    (first_factor, first), *rest = ones + others
     total = first * first_factor
     for factor, value in rest:
         total = value.times_plus(factor, total)

@@ -30,6 +30,7 @@ class Value:
         return getattr(self.raw.type, "element", self.raw.type)
 
     def like(self, other: "Value | float") -> "Value":
+        """A Python number as a constant of this value's type. Another value is returned as it is."""
         return other if isinstance(other, Value) else self.code.constant(other, self.element, self.lanes)
 
     def _binary(self, other: "Value | float", on_integers: str, on_floats: str = "") -> "Value":
@@ -81,7 +82,7 @@ class Value:
         return Value(self.code, self.code.builder.select(self.raw, if_true.raw, if_false.raw))
 
     def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
-        """Fused where the CPU can."""
+        """self × factor + addend, in one instruction where the CPU has it."""
         return self.code.call(f"llvm.fmuladd.v{self.lanes}f32", self.raw.type, self, *map(self.like, (factor, addend)))
 
     def sqrt(self) -> "Value":
@@ -129,6 +130,7 @@ class Pointer:
         return Pointer(self.code, address, self.element)
 
     def of(self, element: Any) -> "Pointer":
+        """The same address, holding another type of element."""
         return Pointer(self.code, self.raw, element)
 
     def load(self, lanes: int = 1) -> Value:
@@ -138,15 +140,21 @@ class Pointer:
         return self.load(self.code.target.lanes)
 
     def broadcast(self) -> Value:
+        """The element at this address, in every lane of a vector."""
         return self.load().splat(self.code.target.lanes)
 
     def store(self, *values: Value) -> None:
-        """One after another."""
+        """Store the values one after another."""
         for number, value in enumerate(values):
             self.code.builder.store(value.raw, (self + number * value.lanes).raw, align=2)
 
+    def stream(self, value: Value) -> None:
+        """Store a whole cache line straight to memory. The address must start a line, and a `fence` must follow."""
+        store = self.code.builder.store(value.raw, self.raw, align=64)
+        store.set_metadata("nontemporal", self.code.module.add_metadata([I32(1)]))
+
     def prefetch(self) -> None:
-        """Into the second-level cache. Any address is safe."""
+        """Start fetching this address into the second-level cache. Any address is safe."""
         read, locality, data = (self.code.constant(flag, I32) for flag in (0, 2, 1))
         self.code.call("llvm.prefetch", ir.VoidType(), Value(self.code, self.raw), read, locality, data)
 
@@ -186,6 +194,10 @@ class Function:
         self.builder.ret_void()
         return str(self.module)
 
+    def fence(self) -> None:
+        """Wait until other threads can see every streamed store."""
+        self.builder.fence("seq_cst")
+
     def constant(self, number: float, element: Any, lanes: int = 1) -> Value:
         number = float(number) if element == F32 else number
         return Value(self, ir.Constant(_type(element, lanes), [number] * lanes if lanes > 1 else number))
@@ -197,13 +209,14 @@ class Function:
         return number if isinstance(number, Value) else self.constant(number, INDEX)
 
     def call(self, intrinsic: str, returns: Any, *arguments: Value) -> Value:
-        """LLVM adds the type suffix of an overloaded intrinsic itself."""
+        """Call an LLVM intrinsic. An overloaded one needs no type suffix, since LLVM adds it."""
         signature = ir.FunctionType(returns, [argument.raw.type for argument in arguments])
         function = self.module.globals.get(intrinsic) or ir.Function(self.module, signature, intrinsic)
         return Value(self, self.builder.call(function, [argument.raw for argument in arguments]))
 
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        """A loop that runs in the kernel, like `range`. Python's own loops unroll as the kernel is written."""
         counter = Variable(self.index(start))
         test, body, after = (self.builder.append_basic_block() for _ in range(3))
         self.builder.branch(test)
@@ -222,8 +235,12 @@ def fold_lanes(vectors: list[Value], combine: Callable[[Value, Value], Value]) -
     while len(vectors) > 1:
         half = len(vectors) // 2
         # Swapping runs of `half` lanes needs only blends and in-lane or whole-lane moves.
-        keep = [lane + lanes * (lane // half % 2) for lane in range(lanes)]
-        swap = [lane - half + lanes if lane // half % 2 else lane + half for lane in range(lanes)]
+        keep: list[int] = []
+        swap: list[int] = []
+        for lane in range(lanes):
+            from_first_vector = lane // half % 2 == 0
+            keep.append(lane if from_first_vector else lanes + lane)
+            swap.append(lane + half if from_first_vector else lanes + lane - half)
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [combine(a.shuffle(b, keep), a.shuffle(b, swap)) for a, b in pairs]
     return vectors[0]

@@ -1,43 +1,54 @@
 """The 3×3 convolution kernels: Winograd tiles, with the products in int16 after the first layer."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 
 from vgg16.native import products
-from vgg16.native.layout import CHUNK, COLOURS, GROUP, TILE_NORM, Conv
+from vgg16.native.layout import CHANNEL_MULTIPLE, CHUNK, COLOUR_LANES, COLOURS, TILE_NORM, Conv, divide_up
 from vgg16.native.tiles import TileKernel
-from vgg16.native.vector import F32, I16, I32, Pointer, Value, Variable, fold_lanes
+from vgg16.native.vector import I16, I32, Pointer, Value, Variable, fold_lanes
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its low bits
+_SMALLEST_SQUARED_STEP = 1e-37  # keeps an all-zero vector from dividing by zero
+_FEWEST_TILES = 48  # a block with fewer tiles than this prefetches only a part of each panel
 
 
 def convolution(conv: Conv) -> str:
-    return (_FirstConvolution(conv) if conv.inputs == COLOURS else _Convolution(conv)).write()
+    """The kernel as LLVM IR."""
+    writer = _FirstConvolution(conv) if conv.inputs == COLOURS else _Convolution(conv)
+    return writer.write()
 
 
 class _FirstConvolution(TileKernel):
-    """Three channels are too few to repay quantising. Weights are by vector of outputs, position, colour, lane."""
+    """The convolution of the colours, all in float32: three channels are too few to repay quantising.
+
+    Its weights are laid out by vector of outputs, position, colour and lane.
+    """
 
     def write(self) -> str:
         count = self.end_output - self.first_output
         with self.code.loop(self.first_tile, self.end_tile) as tile:
             self.transform_input(tile)
             self.transform_output(tile, self.first_output, count, self.product)
+        if self.conv.streams:
+            self.code.fence()
         return self.code.finish()
 
     def product(self, output: Value, position: Value) -> Value:
-        weights = self.weights + (self.first_output + output) * (self.positions * COLOURS)
-        (value, weight), *rest = (
-            ((self.transformed + place).broadcast(), (weights + place * self.target.lanes).vector())
-            for place in (position * COLOURS + colour for colour in range(COLOURS))
+        """One vector of outputs at one position, summed over the colours."""
+        lanes = self.target.lanes
+        pixel = self.transformed + position * COLOUR_LANES
+        weights = (
+            self.weights + (self.first_output + output) * (self.positions * COLOURS) + position * (COLOURS * lanes)
         )
-        total = value * weight
-        for value, weight in rest:
-            total = value.times_plus(weight, total)
+        total = pixel.broadcast() * weights.vector()
+        for colour in range(1, COLOURS):
+            total = (pixel + colour).broadcast().times_plus((weights + colour * lanes).vector(), total)
         return total
 
 
 class _Convolution(TileKernel):
-    """Layouts, slowest axis first:
+    """Every later convolution, with its products in int16. These are its layouts, slowest axis first:
 
     quantised    position, register block of tiles, chunk, tile, channel
     weights      group, position, panel, input step, output, depth
@@ -48,12 +59,12 @@ class _Convolution(TileKernel):
         super().__init__(conv)
         self.weight_scales, self.weight_offsets = self.code.arrays["weight_scales"], self.code.arrays["weight_offsets"]
         self.quantised, self.scales = self.scratch["quantised"].of(I16), self.scratch["scales"]
-        self.offsets, self.lane_offsets = self.scratch["offsets"].of(I32), self.scratch["lane offsets"].of(I32)
+        self.offsets = self.scratch["offsets"].of(I32)
         self.products = self.scratch["products"].of(I32)
 
     def write(self) -> str:
         code, tiles = self.code, self.target.tiles
-        # Equal blocks: a small last one would fetch all the weights for a few tiles.
+        # The blocks are made equal, since a small last one would fetch all the weights for a few tiles.
         total = self.end_tile - self.first_tile
         blocks = (total + (self.conv.block - 1)) // self.conv.block
         block = (total + blocks * tiles - 1) // (blocks * tiles) * tiles
@@ -63,66 +74,87 @@ class _Convolution(TileKernel):
                 self.transform_input(start + tile)
                 self.measure(tile)
                 self.quantise(tile)
-            with code.loop(self.first_output, self.end_output, GROUP) as group:
+            with code.loop(self.first_output, self.end_output, self.target.group) as group:
                 self.multiply(group, count)
                 with code.loop(0, count) as tile:
-                    self.transform_output(start + tile, group, GROUP, partial(self.product, tile, group))
+                    self.transform_output(start + tile, group, self.target.group, partial(self.product, tile, group))
         return code.finish()
 
     def measure(self, tile: Value) -> None:
-        """The finest step at which each position's channel vector is safe to quantise."""
-        code, lanes = self.code, self.target.lanes
-        for first in range(0, self.positions, lanes):
-            totals, peaks = ([Variable(code.zeros(F32)) for _ in range(lanes)] for _ in range(2))
-            with code.loop(0, self.conv.inputs, lanes) as channel:
-                for position, total, peak in zip(range(first, self.positions), totals, peaks, strict=False):
-                    value = (self.transformed + channel * self.positions + position * lanes).vector()
-                    square = value * value
-                    total.value, peak.value = total.value + square, peak.value.at_least(square)
-            by_norm = fold_lanes([total.value for total in totals], Value.__add__) * TILE_NORM**-2
-            by_peak = fold_lanes([peak.value for peak in peaks], Value.at_least) * self.conv.tile_peak**-2
-            step = (by_norm.at_least(by_peak) + 1e-37).sqrt()
-            (self.scales + tile * self.conv.padded_positions + first).store(step)
+        """Find the finest step at which each position's channel vector is safe to quantise."""
+        code, conv, lanes = self.code, self.conv, self.target.lanes
+        lane_totals, lane_peaks = self.scratch["lane totals"], self.scratch["lane peaks"]
+        with code.loop(0, self.positions) as position:
+            totals, peaks = [], []
+            # Short runs of channels make short chains of dependent instructions, which the CPU overlaps.
+            for start in range(0, conv.inputs, CHANNEL_MULTIPLE):
+                values = [self.transformed_at(position, start + offset) for offset in range(0, CHANNEL_MULTIPLE, lanes)]
+                squares = [value * value for value in values]
+                totals.append(reduce(Value.__add__, squares))
+                peaks.append(reduce(Value.at_least, squares))
+            (lane_totals + position * lanes).store(reduce(Value.__add__, totals))
+            (lane_peaks + position * lanes).store(reduce(Value.at_least, peaks))
+        with code.loop(0, self.positions, lanes) as first:
+            by_norm = self.fold_positions(lane_totals, first, Value.__add__) * TILE_NORM**-2
+            by_peak = self.fold_positions(lane_peaks, first, Value.at_least) * conv.tile_peak**-2
+            step = (by_norm.at_least(by_peak) + _SMALLEST_SQUARED_STEP).sqrt()
+            (self.scales + tile * conv.padded_positions + first).store(step)
+            (self.scratch["inverse scales"] + first).store(step.like(1) / step)
 
     def quantise(self, tile: Value) -> None:
+        """Round the transformed tile to int16, and find its offsets for crossed sums."""
         code, conv, lanes, tiles = self.code, self.conv, self.target.lanes, self.target.tiles
         into = self.quantised + tile // tiles * (tiles * conv.inputs) + tile % tiles * CHUNK
+        lane_offsets = self.scratch["lane offsets"].of(I32)
         with code.loop(0, self.positions) as position:
-            step = (self.scales + tile * conv.padded_positions + position).load()
-            factor, offset = (step.like(1) / step).splat(lanes), code.zeros(I32)
+            factor, offset = (self.scratch["inverse scales"] + position).broadcast(), code.zeros(I32)
             for chunk in range(0, conv.inputs, CHUNK):
-                places = [
-                    self.transformed + position * lanes + (chunk + c) * self.positions for c in range(0, CHUNK, lanes)
-                ]
-                rounded = [place.vector().times_plus(factor, _ROUNDER).bits_as(I32) for place in places]
-                # Interleaves each two vectors' channels; the packer orders the weights to match.
+                values = [self.transformed_at(position, channel) for channel in range(chunk, chunk + CHUNK, lanes)]
+                rounded = [value.times_plus(factor, _ROUNDER).bits_as(I32) for value in values]
+                # This interleaves each two vectors' channels, and the packer orders the weights to match.
                 pairs = zip(rounded[::2], rounded[1::2], strict=True)
                 shorts = [(low & 0xFFFF | high << 16).bits_as(I16) for low, high in pairs]
                 (into + position * (conv.block * conv.inputs) + chunk * tiles).store(*shorts)
                 if self.target.crossed_vectors:
                     offset = products.add_offset(offset, shorts)
             if self.target.crossed_vectors:
-                (self.lane_offsets + position * lanes).store(offset)
+                (lane_offsets + position * lanes).store(offset)
         if self.target.crossed_vectors:
-            for first in range(0, self.positions, lanes):
-                parts = [(self.lane_offsets + (first + position) * lanes).vector() for position in range(lanes)]
-                (self.offsets + tile * conv.padded_positions + first).store(fold_lanes(parts, Value.__add__))
+            with code.loop(0, self.positions, lanes) as first:
+                offsets = self.fold_positions(lane_offsets, first, Value.__add__)
+                (self.offsets + tile * conv.padded_positions + first).store(offsets)
+
+    def transformed_at(self, position: Value, channel: int) -> Value:
+        """The vector of the transformed tile that starts at `channel`."""
+        return (self.transformed + position * self.target.lanes + channel * self.positions).vector()
+
+    def fold_positions(self, vectors: Pointer, first: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        """From a vector for each position to a lane for each, starting at position `first`.
+
+        Lanes past the last position come from memory that was never written, and nothing uses them.
+        """
+        lanes = self.target.lanes
+        return fold_lanes([(vectors + (first + lane) * lanes).vector() for lane in range(lanes)], combine)
 
     def multiply(self, group: Value, count: Value) -> None:
+        """Compute the products of the block's first `count` tiles, for the outputs that start at `group`."""
         code, conv, target, panel = self.code, self.conv, self.target, self.target.panel
-        unrolled = conv.inputs if conv.inputs == 2 * CHUNK else CHUNK  # two passes don't repay a loop
-        with code.loop(0, self.positions) as position, code.loop(0, GROUP, panel) as output:
-            place = group * self.positions + position * GROUP + output
+        unrolled = conv.inputs if conv.inputs == 2 * CHUNK else CHUNK  # two chunks are too few to repay a loop
+        # The next panel is prefetched in even steps over this one's products.
+        prefetches = divide_up(panel * target.tiles, _FEWEST_TILES)
+        prefetch_step = (code.index(panel * CHUNK * target.tiles // prefetches) // count + 1).at_most(CHUNK)
+        with code.loop(0, self.positions) as position, code.loop(0, target.group, panel) as output:
+            place = group * self.positions + position * target.group + output
             weights = self.weights + place * conv.inputs
-            ahead = Variable(code.index(panel * conv.inputs))
+            next_weights = Variable(code.index(panel * conv.inputs))
             with code.loop(0, count, target.tiles) as tile:
                 values = self.quantised + (position * conv.block + tile) * conv.inputs
                 sums = [self.start_sums(place, tile + row, position) for row in range(target.tiles)]
                 with code.loop(0, conv.inputs, unrolled) as first:
                     for chunk in (first + offset for offset in range(0, unrolled, CHUNK)):
-                        for _ in range(-(-panel * target.tiles // conv.block)):  # this pass's share of the next panel
-                            (weights + ahead.value).prefetch()
-                            ahead.value += CHUNK
+                        for _ in range(prefetches):
+                            (weights + next_weights.value).prefetch()
+                            next_weights.value += prefetch_step
                         products.add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
                 into = self.product_at(output, tile) + position * (conv.product_rows * panel)
                 into.store(*(total.value for totals in sums for total in totals))
@@ -139,7 +171,7 @@ class _Convolution(TileKernel):
         return sums
 
     def product_at(self, output: Value, tile: Value) -> Pointer:
-        """At position 0."""
+        """The address of a tile's products for one output, at the first position."""
         panel = self.target.panel
         return (
             self.products
@@ -148,9 +180,9 @@ class _Convolution(TileKernel):
         )
 
     def product(self, tile: Value, group: Value, output: Value, position: Value) -> Value:
-        """With both scales undone."""
+        """One vector of products in float32, with the scales of the tile and of the weights undone."""
         total = self.product_at(output, tile) + position * self.conv.product_rows * self.target.panel
-        (total + self.target.panel).prefetch()  # the next tile's
+        (total + self.target.panel).prefetch()  # the same products of the next tile
         weight_scale = self.weight_scales + (group + output) * self.positions + position * self.target.lanes
         scale = (self.scales + tile * self.conv.padded_positions + position).broadcast()
         return total.vector().to_float() * (weight_scale.vector() * scale)
