@@ -9,14 +9,16 @@ import numpy as np
 
 from vgg16 import Classifier, find_images
 from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import tile_for
+from vgg16.native.layout import divide_up, tile_for
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder")
-parser.add_argument("--peak", type=float, required=True, help="G multiply-adds a second: GHz × 32 for AVX2")
+parser.add_argument(
+    "--peak", type=float, required=True, help="G multiply-adds a second: GHz × 32 for AVX2, × 64 for Zen 5"
+)
 options = parser.parse_args()
 classifier = Classifier(engine="native")
-engine, layers = classifier.pipeline.engine, classifier.weights.architecture.layers
+engine, layers = NativeEngine(classifier.weights), classifier.weights.architecture.layers
 pixels = np.stack(
     [classifier.network_input(path) for path in islice(find_images(options.folder).paths, engine.batch_size)]
 )
@@ -39,7 +41,7 @@ print("| Layer | ms an image | Share of peak |\n|---|---|---|")
 for name, rounds in times.items():
     layer, share = layers[name], "-"
     if layer.kind == "conv" and layer.sources != ("input",):
-        positions = np.prod([-(-layer.shape[0] // side) * (side + 2) for side in tile_for(layer)])
+        positions = np.prod([divide_up(layer.shape[0], side) * (side + 2) for side in tile_for(layer)])
         products = positions * np.prod(layer.kernel_shape[2:])
         share = f"{products / np.median(rounds) / 1e6 / options.peak:.0%}"
     print(f"| {name} | {np.median(rounds):.1f} | {share} |")
