@@ -215,16 +215,17 @@ def test_an_unknown_kind_of_layer_is_refused():
 def test_other_cpus_get_their_own_instructions(name, instruction):
     target = TARGETS[name]
     machine = jit.target_machine(target, f"{target.family}-unknown-linux-gnu")
-    assert re.search(instruction, machine.emit_assembly(jit.optimised(Conv(target, 64, 320, (4, 7)), machine)))
+    assert re.search(instruction, machine.emit_assembly(jit.optimised(Conv(target, 128, 320, (4, 7)), machine)))
 
 
 @pytest.mark.parametrize("name", ["conv1_2", "conv3_2", "conv5_1"])
-@pytest.mark.parametrize("target_name", ["avx2-amd", "avx512-amd"])
-def test_the_crossed_loop_stays_in_registers(name, target_name):
+@pytest.mark.parametrize(("target_name", "multiply"), [("avx2-amd", "vpmaddwd"), ("avx512-amd", "vpdpwssd")])
+def test_the_product_loop_stays_in_registers(name, target_name, multiply):
     """One spill costs a tenth of its speed."""
     target, layer = TARGETS[target_name], Architecture().layers[name]
     machine = jit.target_machine(target, "x86_64-unknown-linux-gnu")
     conv = Conv(target, *layer.kernel_shape[2:], tile_for(layer))
     blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(jit.optimised(conv, machine)))
-    [loop] = [block for block in blocks if "vpaddw" in block]
+    loop = max(blocks, key=lambda block: block.count(multiply))
+    assert loop.count(multiply) >= 48  # a chunk's products, and not the few multiplies of the offsets
     assert not re.search(r"rsp\).*[yz]mm|[yz]mm.*rsp\)", loop)

@@ -98,15 +98,20 @@ class Conv:
         return self.target.streams_first_layer and self.inputs == COLOURS
 
     @property
+    def crossed_vectors(self) -> int:
+        """Crossing lowers the peaks, which costs the most precision where a few channels carry the whole norm."""
+        return self.target.crossed_vectors if self.inputs >= self.target.crossed_from else 0
+
+    @property
     def tile_peak(self) -> int:
         """The largest element of a quantised tile."""
-        return _CROSSED_TILE_PEAK if self.target.crossed_vectors else _PLAIN_PEAK
+        return _CROSSED_TILE_PEAK if self.crossed_vectors else _PLAIN_PEAK
 
     @property
     def weight_peaks(self) -> np.ndarray:
         """The largest quantised weight of each output."""
         vector_in_panel = np.arange(self.outputs) // self.target.lanes % self.target.vectors
-        return np.where(vector_in_panel < self.target.crossed_vectors, _CROSSED_WEIGHT_PEAK, _PLAIN_PEAK)
+        return np.where(vector_in_panel < self.crossed_vectors, _CROSSED_WEIGHT_PEAK, _PLAIN_PEAK)
 
     @property
     def positions(self) -> int:

@@ -41,13 +41,13 @@ def add_offset(total: Value, chunk: list[Value]) -> Value:
     return multiply_add(total, whole, upper_half_then_zeros)
 
 
-def add_chunk(sums: Sums, values: Pointer, weights: Pointer) -> None:
+def add_chunk(sums: Sums, values: Pointer, weights: Pointer, crossed_vectors: int) -> None:
     """Add the products of one chunk of input channels to a register block."""
     target = values.code.target
-    if target.crossed_vectors == 0:
+    if crossed_vectors == 0:
         _add_plain(sums, values, weights)
-    elif target.crossed_vectors < target.vectors:
-        _add_partly_crossed(sums, values, weights)
+    elif crossed_vectors < target.vectors:
+        _add_partly_crossed(sums, values, weights, crossed_vectors)
     else:
         _add_crossed(sums, values, weights)
 
@@ -62,7 +62,7 @@ def _add_plain(sums: Sums, values: Pointer, weights: Pointer) -> None:
                 total.value = multiply_add(total.value, value, vector).pinned()
 
 
-def _add_partly_crossed(sums: Sums, values: Pointer, weights: Pointer) -> None:
+def _add_partly_crossed(sums: Sums, values: Pointer, weights: Pointer, crossed_vectors: int) -> None:
     """Where the multiply also accumulates, crossing only some of the vectors keeps both kinds of pipe busy."""
     target, half = values.code.target, CHUNK // 2
     for step in range(0, half, target.depth):
@@ -73,7 +73,7 @@ def _add_partly_crossed(sums: Sums, values: Pointer, weights: Pointer) -> None:
         for tile, totals in enumerate(sums):
             a, b = _value_at(values, step, tile).pinned(), _value_at(values, half + step, tile).pinned()
             for vector, (total, (v, w)) in enumerate(zip(totals, pairs, strict=True)):
-                if vector < target.crossed_vectors:
+                if vector < crossed_vectors:
                     total.value = multiply_add(total.value, b + v, a + w).pinned()
                 else:
                     total.value = multiply_add(multiply_add(total.value, a, v), b, w).pinned()

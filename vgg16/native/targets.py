@@ -15,6 +15,7 @@ class Target:
     vectors: int  # the vectors of outputs in a register block
     multiply: str = ""  # an intrinsic that multiplies int16 pairs; "" widens single values instead
     crossed_vectors: int = 0  # how many of `vectors`, from the first, use the crossed sum that products.py explains
+    crossed_from: int = 0  # layers with fewer input channels than this cross no vectors
     group: int = 64  # the outputs that go through the products and the output transform together
     streams_first_layer: bool = False  # see Conv.streams; it needs vectors that fill a cache line
 
@@ -52,6 +53,7 @@ TARGETS = {
             2,
             "llvm.x86.avx512.vpdpwssd.512",
             crossed_vectors=1,
+            crossed_from=128,
             group=32,
             streams_first_layer=True,
         ),

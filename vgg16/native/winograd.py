@@ -115,11 +115,11 @@ class _Convolution(TileKernel):
                 pairs = zip(rounded[::2], rounded[1::2], strict=True)
                 shorts = [(low & 0xFFFF | high << 16).bits_as(I16) for low, high in pairs]
                 (into + position * (conv.block * conv.inputs) + chunk * tiles).store(*shorts)
-                if self.target.crossed_vectors:
+                if self.conv.crossed_vectors:
                     offset = products.add_offset(offset, shorts)
-            if self.target.crossed_vectors:
+            if self.conv.crossed_vectors:
                 (lane_offsets + position * lanes).store(offset)
-        if self.target.crossed_vectors:
+        if self.conv.crossed_vectors:
             with code.loop(0, self.positions, lanes) as first:
                 offsets = self.fold_positions(lane_offsets, first, Value.__add__)
                 (self.offsets + tile * conv.padded_positions + first).store(offsets)
@@ -155,7 +155,9 @@ class _Convolution(TileKernel):
                         for _ in range(prefetches):
                             (weights + next_weights.value).prefetch()
                             next_weights.value += prefetch_step
-                        products.add_chunk(sums, values + chunk * target.tiles, weights + chunk * panel)
+                        products.add_chunk(
+                            sums, values + chunk * target.tiles, weights + chunk * panel, conv.crossed_vectors
+                        )
                 into = self.product_at(output, tile) + position * (conv.product_rows * panel)
                 into.store(*(total.value for totals in sums for total in totals))
 
@@ -163,7 +165,7 @@ class _Convolution(TileKernel):
         """One tile's sums: zero for plain vectors, and the two correcting terms for crossed ones."""
         sums = []
         for vector in range(self.target.vectors):
-            if vector < self.target.crossed_vectors:
+            if vector < self.conv.crossed_vectors:
                 tile_offset = (self.offsets + tile * self.conv.padded_positions + position).broadcast()
                 sums.append(Variable((self.weight_offsets + place + vector * self.target.lanes).vector() - tile_offset))
             else:
