@@ -40,7 +40,7 @@ for _ in range(7):
 print("| Layer | ms an image | Share of peak |\n|---|---|---|")
 for name, rounds in times.items():
     layer, share = layers[name], "-"
-    if layer.kind == "conv" and layer.sources != ("input",):
+    if layer.kind == "conv" and not layer.is_first:
         positions = np.prod([divide_up(layer.shape[0], side) * (side + 2) for side in tile_for(layer)])
         products = positions * np.prod(layer.kernel_shape[2:])
         share = f"{products / np.median(rounds) / 1e6 / options.peak:.0%}"

@@ -12,22 +12,22 @@ from vgg16.weights.download import default_weights_file
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
-USERS_CACHE = os.environ.get("VGG16_CACHE", "")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VGG16_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("VGG16_WEIGHTS", raising=False)
+        for name in "HF_HOME", "HF_HUB_CACHE", "KERAS_HOME":
+            patch.setenv(name, str(tmp_path_factory.mktemp(name)))
         yield
 
 
 @pytest.fixture(scope="session")
-def default_file():
-    """Downloaded once, into the user's own cache."""
+def default_file(private_environment):
+    """Downloaded once, into the checkout."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VGG16_CACHE", USERS_CACHE)
+        patch.setenv("VGG16_CACHE", str(Path(__file__).parents[1] / "build" / "test-downloads"))
         return default_weights_file()
 
 

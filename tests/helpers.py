@@ -2,6 +2,7 @@
 
 import io
 import json
+import resource
 import subprocess
 import sys
 from math import prod
@@ -94,3 +95,24 @@ def plain_scores(weights, pixels):
     for name in ("fc6", "fc7"):
         x = np.maximum(x @ weights[name][0] + weights[name][1], 0)
     return x @ weights["fc8"][0] + weights["fc8"][1]
+
+
+def plain_pooled_scores(weights, pixels):
+    """fc8 of a VGG-16 with a trained head, as docs/training.md describes it."""
+    x, parts = pixels[..., ::-1] - np.array(weights.mean), []
+    for block in "12345":
+        names = sorted(name for name in weights if name.startswith(f"conv{block}"))
+        for name in names:
+            x = np.maximum(convolve(x, *weights[name]), 0)
+            if name == names[-1]:
+                x = max_pool(x)
+            if name >= "conv3_3":
+                roots = np.sqrt(x.mean(axis=(1, 2)))
+                parts.append(roots / np.linalg.norm(roots, axis=1, keepdims=True))
+    return np.hstack(parts) @ weights["fc8"][0] + weights["fc8"][1]
+
+
+def memory_cap(gigabytes):
+    """For `run`: the process may map no more than this."""
+    limit = int(gigabytes * 2**30)
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit))}

@@ -199,8 +199,8 @@ def test_an_unknown_kind_of_layer_is_refused():
     ],
 )
 def test_auto_takes_a_gpu_for_a_large_job(monkeypatch, driver, gpu, images, expected):
-    monkeypatch.setattr("vgg16.classifier._GPU_DEVICES", [os.devnull] if driver else [])
-    monkeypatch.setattr("vgg16.graph.engine.has_gpu", lambda: gpu)
+    monkeypatch.setattr("vgg16.engine_choice._GPU_DEVICES", [os.devnull] if driver else [])
+    monkeypatch.setattr("vgg16.graph.device.has_gpu", lambda: gpu)
     assert Classifier(random_weights(SMALL), expected_images=images).engine == expected
 
 
@@ -217,3 +217,18 @@ def test_other_back_ends(workdir, backend, protocol):
     assert theirs["predictions"] == [
         p | {"probability": pytest.approx(p["probability"], abs=0.002)} for p in ours["predictions"]
     ]
+
+
+@pytest.mark.parametrize("step", ["__init__", "run"])
+def test_auto_goes_back_to_the_cpu_when_the_gpu_is_full(monkeypatch, step):
+    def full(*_, **__):
+        raise DeviceMemoryError("the GPU is full")
+
+    monkeypatch.setattr("vgg16.engine_choice._gpu_would_pay", lambda images, threads: True)
+    monkeypatch.setattr(GraphEngine, step, full)
+    weights = random_weights(SMALL)
+    classifier = Classifier(weights)
+    assert classifier.classify(CAT) == Classifier(weights, engine="native").classify(CAT)
+    assert classifier.engine == "native"
+    with pytest.raises(DeviceMemoryError):
+        Classifier(weights, engine="tensorflow").classify(CAT)

@@ -13,12 +13,13 @@ import pytest
 from helpers import CAT, VGG16, photo_folder, random_weights, rows, run
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from vgg16.cli import VERBS
+from vgg16 import Classifier, Vgg16Error
+from vgg16.cli.program import VERBS
 from vgg16.errors import UsageError
 from vgg16.folders import find_images, read_path_list
-from vgg16.result_file import result_file
-from vgg16.results import Prediction, Result
+from vgg16.results import Result
 from vgg16.weights import safetensors_file
 from vgg16.writers import FORMATS
 
@@ -173,35 +174,12 @@ def test_nothing_is_overwritten_unasked_and_never_an_input():
     assert (Path("out.csv").read_text(), Path("cat.jpg").read_bytes()) == ("precious", CAT.read_bytes())
 
 
-@pytest.mark.parametrize("form", FORMATS)
-def test_resume_from_every_byte_gives_the_same_file(form):
-    answer = (Prediction(1, "n1", "猫", 0.75), Prediction(2, "n2", "=b", 0.25))
-    results = [
-        Result("=猫.jpg", answer),
-        Result("a\nb", error="file is empty"),
-        Result("  error: c", answer),
-        Result("=猫.jpg", answer),
-    ]
-
-    def complete():
-        with result_file("out", FORMATS[form](2), {}, resume=True) as writer:
-            left = writer.remaining([result.path for result in results])
-            for result in results[len(results) - len(left) :]:
-                writer.write(result)
-        assert writer.failed == 1
-        return Path("out").read_bytes()
-
-    whole = complete()
-    for length in range(len(whole)):
-        os.truncate("out", length)
-        assert complete() == whole
-
-
 @given(st.text(st.characters(), min_size=1))
 def test_any_name_is_one_safe_line(name):
     for form in FORMATS["csv"](1), FORMATS["jsonl"](1):
         [line] = form.encode(Result(name, error="x")).encode().decode().splitlines()
-        assert form.decode([line]) == (form.written_path(name), True)
+        [row] = form.read(iter([*form.header().splitlines(keepends=True), line + "\n"]))
+        assert (row.path, row.failed) == (form.written_path(name), True)
         assert line[0] not in "=+@" and "\x1b" not in line
 
 
@@ -227,7 +205,7 @@ def test_interrupted_killed_and_resumed():
     )
 
 
-def test_resume_refuses_other_weights_options_and_a_second_writer(tiny):
+def test_resume_refuses_other_weights_and_options(tiny):
     safetensors_file.write(random_weights(tiny.weights.architecture, seed=1), Path("other"))
     run("classify", CAT, "-o", "out.csv")
     before = Path("out.csv").read_bytes()
@@ -235,8 +213,6 @@ def test_resume_refuses_other_weights_options_and_a_second_writer(tiny):
         done = run("classify", CAT, "-o", "out.csv", "--resume", option, value)
         assert done.returncode == 2 and f"({option[2:]}:" in done.err
     assert Path("out.csv").read_bytes() == before
-    with result_file("busy.csv", FORMATS["csv"](5), {}, resume=False):
-        assert "another run" in run("classify", CAT, "-o", "busy.csv", "--resume").err
 
 
 def test_head_ends_quietly():
@@ -261,10 +237,83 @@ def test_the_short_command_is_the_same():
 )
 def test_two_outputs_cannot_share_a_name(words, workdir):
     photo_folder(workdir / "photos" / "thing 1", 1)
-    done = run(*words)
+    done = run(*words, "--format", "text")
     assert done.returncode == 2 and "need different names" in done.err
 
 
 def test_an_empty_weights_name_is_not_taken_for_the_default():
     done = run("classify", CAT, "--weights", "")
-    assert (done.returncode, done.out) == (2, "") and "weights file" in done.err
+    assert (done.returncode, done.out) == (2, "") and "--weights: its value is empty" in done.err
+    with pytest.raises(Vgg16Error, match="name is empty"):
+        Classifier("")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["embed", CAT, "-o", "a.npz", "--layer", "fc6", "--layer", "fc7"], "--layer: it takes one value"),
+        (["classify", CAT, "--files-from", "a", "--files-from", "b"], "--files-from: it takes one value"),
+        (["classify", CAT, "--protocol", "ten-crop", "--crop", "pad"], "takes --scales, not --crop"),
+        (["classify", CAT, "-o", ""], "empty"),
+        (["classify", CAT, "-o", "r.xlsx"], "can't write a .xlsx file"),
+        (["classify", CAT, "--report", "r.pdf"], "must end in .html"),
+        (["classify", CAT, "--threads", "9" * 20], "whole number"),
+        (["classify", CAT, "--threads", "5000"], "--threads must be a whole number from 1 to 1,024"),
+        (["evaluate", ".", "-o", "scores.xlsx"], "can't write a .xlsx file"),
+        (["summary", "--weights", ""], "empty"),
+        (["summary", "--steps", "3"], "dfrnn"),
+        (["train", ".", "-o", "m.safetensors", "--method", "scratch", "--weights", "w.npy"], "uses no --weights"),
+        (["train", "no-such-folder", "-o", "m.safetensors", "--size", "4000"], "from 32 to 1,024"),
+    ],
+)
+def test_an_option_is_honoured_or_refused(words, message):
+    done = run(*words)
+    assert (done.returncode, done.out) == (2, "") and message in done.err
+    assert not os.listdir()
+
+
+def test_tab_separated_output():
+    run("classify", CAT, "-o", "r.tsv")
+    with open("r.tsv", encoding="utf-8-sig", newline="") as file:
+        [row] = csv.DictReader(file, delimiter="\t")
+    [expected] = rows(run("classify", CAT, "--format", "jsonl").out)
+    assert (row["path"], row["label_1"]) == (str(CAT), expected["predictions"][0]["label"])
+
+
+@pytest.mark.parametrize(
+    ("words", "made"),
+    [
+        ("classify photos -o r.csv", "r.csv"),
+        ("classify photos --report r.html", "r.html"),
+        ("train photos -o m.safetensors", "m.safetensors"),
+    ],
+)
+def test_a_job_that_writes_a_file_finishes_when_its_reader_has_left(workdir, words, made):
+    for name in "ab":
+        photo_folder(workdir / "photos" / name, 6)
+    for path in Path("photos/b").iterdir():
+        Image.open(path).rotate(90).save(path)
+    Path("photos/a/0.jpg").touch()  # its message is the first thing that can't be written
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert subprocess.run([*VGG16, *words.split()], stdout=writer, stderr=writer).returncode == 1
+    expected = Path(made).read_bytes()
+    assert run(*words.split(), "--overwrite").returncode == 1
+    assert Path(made).read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status", "message"),
+    [
+        ("-o r.csv <&- >&- 2>&-", 0, ""),
+        ("missing.jpg -o r.csv 2>/dev/full", 1, ""),
+        (">&-", 2, "standard output is closed"),
+        (">/dev/full", 2, "no space left"),
+        ("- <&-", 1, "1 failed"),
+    ],
+)
+def test_closed_and_full_streams(redirection, status, message):
+    done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "-", *VGG16, "classify", CAT], capture_output=True)
+    assert done.returncode == status and message in done.stderr.decode() and b"Traceback" not in done.stderr
+    if "r.csv" in redirection:
+        assert "cat.jpg,," in Path("r.csv").read_text()

@@ -1,6 +1,10 @@
 import csv
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +14,14 @@ from PIL import Image
 from vgg16 import Architecture, Classifier, Vgg16Error, build_graph
 from vgg16.architecture import NAMES
 from vgg16.labels import LabelFinder, imagenet_labels
+from vgg16.threads import usable_cores
 
 
-def test_the_example_is_a_cat(real):
-    assert {prediction.label for prediction in real.classify(CAT).predictions[:3]} == {
-        "Egyptian cat",
-        "tabby",
-        "tiger cat",
-    }
+@pytest.mark.parametrize(("engine", "points"), [("native", 0.5), ("tensorflow", 0.02)])
+def test_the_example_gets_timms_answer(real, engine, points):
+    """From timm 1.1.0's `vgg16.tv_in1k`, in float32 with its own transform."""
+    expected = {285: 0.581248, 282: 0.215841, 281: 0.197137, 287: 0.004773, 728: 0.000288}
+    assert shares(Classifier(real.weights, engine=engine).classify(CAT)) == pytest.approx(expected, abs=points / 100)
 
 
 @pytest.mark.parametrize(("engine", "points"), [("native", 0.5), ("tensorflow", 0.02)])
@@ -79,6 +83,34 @@ def test_a_used_classifier_works_in_a_worker_process(tiny, method):
     worker.start()
     assert answers.get(timeout=60) == expected
     worker.join()
+
+
+@pytest.mark.parametrize("cache_is_warm", [False, True])
+def test_a_fork_during_another_threads_first_call(tiny, tiny_file, tmp_path, cache_is_warm):
+    tiny.classify(CAT)
+    environment = os.environ if cache_is_warm else os.environ | {"VGG16_CACHE": str(tmp_path)}
+    script = Path(__file__).with_name("fork_early.py")
+    done = subprocess.run([sys.executable, script, tiny_file, CAT], capture_output=True, text=True, env=environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert set(done.stdout.split()) == {str(tiny.classify(CAT).predictions[0].index)} and len(done.stdout.split()) > 1
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("vgg16.threads._CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    assert usable_cores() == cores
 
 
 def test_classify_many_is_lazy_and_keeps_bad_images_in_place(tiny):

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import shutil
@@ -6,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage.data
-from helpers import CAT, blobs, plain_scores, run, shares, softmax
+from helpers import CAT, blobs, plain_pooled_scores, plain_scores, random_weights, run, shares, softmax
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
-from vgg16 import Classifier, Vgg16Error, evaluate
+from vgg16 import Architecture, Classifier, Vgg16Error, evaluate
 from vgg16.evaluation import Evaluation, wilson_interval
 from vgg16.labels import named_labels
 from vgg16.protocols import PROTOCOLS
@@ -89,6 +90,15 @@ def test_the_command(photos):
     assert "1 images scored; 1 failed; 2 unlabelled\nTop-1" in run("evaluate", "photos", "--labels", "val.txt").out
 
 
+def test_scores_as_csv(photos):
+    Path("val.txt").write_text("cup.png 3\nspare.png 3\n")
+    scores = json.loads(run("evaluate", "photos", "--labels", "val.txt", "--format", "json").out)
+    assert "Top-1" in run("evaluate", "photos", "--labels", "val.txt", "-o", "scores.csv").err
+    with open("scores.csv", encoding="utf-8-sig", newline="") as file:
+        [row] = csv.DictReader(file)
+    assert (row["index"], row["label"], row["images"], float(row["recall"])) == ("3", "thing 3", "2", scores["top1"])
+
+
 def test_timms_counts(real, shared):
     scores = evaluate(real, shared / "imagenet" / "images", shared / "imagenet" / "expected.csv")
     assert abs(scores.in_top1 - 141) <= 3 and abs(scores.in_top5 - 181) <= 3
@@ -122,7 +132,8 @@ def test_dense_slides_the_fc_layers_over_the_whole_picture(tiny, size):
     """The long ones run in pieces, which must not show."""
     whole, weights = np.asarray(blobs(0, size)), tiny.weights
     expected = []
-    for x in tiny.pipeline.engine.run(np.stack([whole, whole[:, ::-1]]), ["pool5"], 1)["pool5"]:
+    [outcome] = tiny.layer_outputs([whole], ["pool5"], views=lambda picture: [whole, whole[:, ::-1]])
+    for x in outcome.value["pool5"]:
         x = np.array([x[r : r + 2, c : c + 2].ravel() for r in range(len(x) - 1) for c in range(x.shape[1] - 1)])
         for name in "fc6", "fc7":
             x = np.maximum(x @ weights[name][0] + weights[name][1], 0)
@@ -136,9 +147,23 @@ def test_engines_agree_on_each_protocol(tiny, protocol, views):
     native, graph = (
         Classifier(tiny.weights, engine=name, protocol=protocol, top_k=10) for name in ("native", "tensorflow")
     )
-    [(result, count)] = native.classify_and_look([CAT], lambda picture: len(native.protocol.views(picture)))
+    [(result, count)] = native.classify_with_previews(
+        [CAT], lambda picture: len(native.protocol.views(picture, tiny.weights.architecture))
+    )
     assert count == views
     assert shares(result) == pytest.approx(shares(graph.classify(CAT)), abs=2e-3)
+
+
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+@pytest.mark.parametrize("size", [(130, 100), (790, 100), (100, 1700)])
+def test_a_pooled_head_sees_a_long_picture_whole(engine, size):
+    weights = random_weights(Architecture(classes=10, size=64, width=1 / 8, head="pooled"))
+    weights["fc8"][0][...] *= 30  # so that a small change in the features shows
+    whole = np.array(blobs(0, size))
+    whole[-300:, -300:] = np.random.default_rng(0).integers(0, 256, whole[-300:, -300:].shape)  # unlike the rest
+    expected = softmax(plain_pooled_scores(weights, np.stack([whole, whole[:, ::-1]]))).mean(axis=0)
+    classifier = Classifier(weights, engine=engine, protocol="dense", scales=[100], top_k=10)
+    assert shares(classifier.classify(whole)) == pytest.approx(dict(enumerate(expected)), abs=2e-3)
 
 
 def test_dense_refuses_a_strip(tiny):

@@ -8,7 +8,7 @@ import pillow_heif
 import pytest
 import skimage.transform
 import tifffile
-from helpers import CAT, blobs, encoded
+from helpers import CAT, blobs, encoded, memory_cap, rows, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
@@ -289,3 +289,28 @@ def test_every_public_sample_decodes_and_twins_agree(shared):
         name: np.abs(crops[name].astype(int) - crops[twin]).mean() for twin, names in twins.items() for name in names
     }
     assert {name: gap for name, gap in gaps.items() if gap > 5} == {}
+
+
+def blank_tiff(path, shape, dtype):
+    """Written a tile at a time, since the whole picture would take gigabytes."""
+    tile = zlib.compress(np.zeros((2000, 2000, *shape[2:]), dtype).tobytes(), 1)
+    tiles = (tile for _ in range(shape[0] // 2000 * (shape[1] // 2000)))
+    photometric = "rgb" if shape[2:] else "minisblack"
+    tifffile.imwrite(
+        path, tiles, shape=shape, dtype=dtype, tile=(2000, 2000), compression="zlib", photometric=photometric
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "cause"),
+    [
+        ((16_000, 16_000), "f4", "past the limit of 520 MB"),
+        ((8_000, 8_000, 3), "f4", "past the limit of 520 MB"),
+        ((16_000, 16_000, 3), "u1", "not enough memory"),
+    ],
+)
+def test_a_huge_picture_under_a_memory_cap(workdir, shape, dtype, cause):
+    blank_tiff("huge.tif", shape, dtype)
+    done = run("classify", "huge.tif", CAT, "--format", "jsonl", "--threads", 1, **memory_cap(1.2))
+    huge, cat = rows(done.out)
+    assert cause in huge["error"] and cat["error"] is None

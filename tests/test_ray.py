@@ -79,7 +79,7 @@ def test_local_mode_stops_a_ray_that_gets_round_a_patch(monkeypatch, name):
 def job(workdir, tiny, monkeypatch):
     """Runs shards of three in this process, on ten photos of which 004 is bad. `job.done` lists the last run's work."""
 
-    def run_shards(address, task, shards, weights, options):
+    def run_shards(address, task, shards, weights, settings):
         for number, items in reversed(shards.items()):
             job.done += [item.path for item in items]
             yield number, *task(tiny, [item.source() for item in items])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CAT, VGG16, blobs, convolve, random_weights, rows, run, shares, softmax
+from helpers import CAT, VGG16, blobs, convolve, max_pool, random_weights, rows, run, shares, softmax
 from PIL import Image
 from scipy.special import expit
 
@@ -14,6 +14,7 @@ from vgg16 import Architecture, Classifier, Vgg16Error, evaluate, load_weights, 
 from vgg16.errors import TrainingError
 from vgg16.images import load_picture
 from vgg16.training.augment import Augmenter
+from vgg16.training.checkpoint import State
 from vgg16.training.data import load_data
 from vgg16.training.history import Listener, calibrating_factor
 from vgg16.training.settings import AUGMENTATIONS
@@ -120,15 +121,53 @@ def test_each_augmentation_varies_and_is_seeded(tiny, kind):
     assert (Augmenter(tiny.protocol, [], None)(picture, 3) == tiny.network_input(picture)).all()
 
 
-def test_finetune_changes_only_the_chosen_blocks_and_ends_no_worse(data, tiny):
+def test_finetune_changes_only_the_chosen_blocks(data, tiny, monkeypatch):
+    monkeypatch.setattr(State, "best_step", property(lambda state: state.history[-1]))  # or it may keep the start
     trained = train(
         "data", "model.safetensors", method="finetune", epochs=3, unfreeze=4, learning_rate=1e-4, batch_size=12
     )
-    assert trained.best.validation.accuracy >= trained.history[0].validation.accuracy
-    assert trained.history[-1].validation.loss != trained.history[0].validation.loss
-    assert (trained.weights["conv3_3"][0] == tiny.weights["conv3_3"][0]).all()
-    assert (trained.weights["conv4_1"][0] == tiny.weights["conv4_1"][0]).all() == (trained.best.at == 0)
+    names = [name for name in tiny.weights if name.startswith("conv")]
+    changed = [name for name in names if not np.allclose(trained.weights[name][0], tiny.weights[name][0], atol=1e-7)]
+    assert changed == ["conv4_1", "conv4_2", "conv4_3", "conv5_1", "conv5_2", "conv5_3"]
     assert evaluate(Classifier("model.safetensors"), "data/val").top1 == trained.best.validation.accuracy
+
+
+def test_finetune_keeps_its_start_when_every_epoch_is_worse(data, tiny):
+    trained = train("data", "model.safetensors", method="finetune", epochs=1, learning_rate=0.03, batch_size=12)
+    assert trained.history[1].validation.accuracy < trained.history[0].validation.accuracy
+    assert (trained.weights["conv5_1"][0] == tiny.weights["conv5_1"][0]).all()
+
+
+def test_supplied_validation_photos_are_learned_from_only_on_request(data):
+    """These are unlike any training photo, so learning from them turns the head."""
+    shutil.rmtree("data/val")
+    os.makedirs("data/val/red")
+    for seed in range(12):
+        blobs(seed + 5000).convert("L").convert("1").save(f"data/val/red/{seed}.png")
+
+    def direction(**options):
+        kernel = train("data", "model.safetensors", overwrite=True, **options).weights["fc8"][0]
+        return kernel / np.linalg.norm(kernel)
+
+    default, refitted = direction(), direction(refit=True)
+    assert (default == direction(refit=False)).all() and not np.allclose(default, refitted, atol=1e-3)
+    assert "Fitted again" in run("train", "data", "-o", "model.safetensors", "--overwrite", "--refit").err
+    shutil.rmtree("data/val")
+    assert (direction() == direction(refit=True)).all()
+    assert "Fitted again" not in run("train", "data", "-o", "model.safetensors", "--overwrite", "--no-refit").err
+
+
+def test_a_resume_never_replaces_a_model_that_appeared_since(data):
+    def stop(text):
+        if text.startswith("Epoch 1"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train("data", "model.safetensors", epochs=1, listener=Listener(stop), **SCRATCH)
+    Path("model.safetensors").write_text("another run's")
+    with pytest.raises(Vgg16Error, match="written after this run began"):
+        train("data", "model.safetensors", epochs=1, resume=True, **SCRATCH)
+    assert Path("model.safetensors").read_text() == "another run's"
 
 
 def test_scratch_learns_and_a_killed_run_resumes_to_the_same_model(data):
@@ -191,11 +230,32 @@ def test_dfrnn_follows_its_equation():
     np.testing.assert_allclose(traces["conv1_h3"], np.maximum(states[-1], 0), atol=0.03)
 
 
+@pytest.mark.parametrize("name", ["residual", "dense"])
+def test_the_other_blocks_follow_their_descriptions(name):
+    weights = random_weights(Architecture(name, classes=2, size=32, width=1 / 8))
+    traces = {trace.name: trace.output for trace in Classifier(weights).trace(CAT)}
+
+    def unit(x, number):
+        return np.maximum(convolve(x, *weights[f"conv1_{number}"]), 0)
+
+    x = unit(traces["input"][..., ::-1] - np.array(weights.mean), 1)
+    if name == "residual":
+        for first in 2, 4:
+            x = np.maximum(x + convolve(unit(x, first), *weights[f"conv1_{first + 1}"]), 0)
+    else:
+        for number in 2, 3, 4:
+            x = np.concatenate([x, unit(x, number)], axis=-1)
+        x = unit(x, 5)
+    np.testing.assert_allclose(traces["pool1"], max_pool(x), atol=0.01 * x.max())
+
+
 @pytest.mark.parametrize("name", ["dfrnn", "residual", "dense"])
 def test_a_new_block_learns_to_give_the_pretrained_pool1(data, tiny, name):
     model = train("data", "model.safetensors", architecture=name, block_updates=400).weights
-    pixels = tiny.network_input("data/test/red/2000.png")[None]
-    old, new = (Classifier(w).pipeline.engine.run(pixels, ["pool1"], 1)["pool1"] for w in (tiny.weights, model))
+    old, new = (
+        next(Classifier(weights).layer_outputs(["data/test/red/2000.png"], ["pool1"])).value["pool1"]
+        for weights in (tiny.weights, model)
+    )
     assert np.mean((new - old) ** 2) < 0.1 * old.var()
 
 

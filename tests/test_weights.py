@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import struct
@@ -9,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import CAT, random_weights, shares
+from helpers import CAT, memory_cap, random_weights, run, shares
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -235,3 +236,20 @@ def test_half_a_layer_in_our_format_is_named(part, tmp_path):
     save_file({key: array for key, array in load_file(file).items() if key != f"fc7.{part}"}, file, metadata)
     with pytest.raises(WeightsError, match=r"layer fc7 holds .*not one kernel and one bias"):
         read_weights(file)
+
+
+@pytest.mark.parametrize(("field", "value"), [("size", 100_000), ("size", 32.0), ("classes", "3"), ("steps", 1e9)])
+def test_wild_metadata_is_refused_within_a_memory_cap(field, value, tmp_path):
+    weights = random_weights(Architecture(classes=3, size=32, width=1 / 32, head="pooled"))
+    description = {"version": 1, **weights.describe()}
+    description["architecture"][field] = value
+    save_file(weights.named_arrays(), tmp_path / "file", {"vgg16-classify": json.dumps(description)})
+    done = run("classify", CAT, "--weights", tmp_path / "file", **memory_cap(1.5))
+    assert done.returncode == 2 and "must be a whole number from" in done.err
+
+
+def test_a_small_file_that_declares_huge_arrays_is_refused(tmp_path):
+    with h5py.File(tmp_path / "file", "w") as file:
+        file.create_dataset("fc1/kernel", (100_000, 100_000), "f4")
+    done = run("classify", CAT, "--weights", tmp_path / "file", **memory_cap(1.5))
+    assert done.returncode == 2 and "past the limit of 4 GiB" in done.err

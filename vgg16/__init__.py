@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
 
+__version__ = "0.3.0"
+
 _MODULES = {
     "Architecture": "architecture",
     "Classifier": "classifier",

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import prod
 from typing import Literal
 
-from vgg16.errors import UsageError, require_choice, require_positive
+from vgg16.errors import UsageError, require_choice, require_within
 
 Shape = tuple[int, ...]
 Kind = Literal["input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "features", "dense"]
@@ -24,9 +24,13 @@ FIRST_BLOCKS = ("dfrnn", "residual", "dense")  # VGG-16 with another block befor
 NAMES = (*CONFIGURATIONS, *FIRST_BLOCKS)
 HEADS = ("fc", "pooled")
 BLOCK_CHANNELS = (64, 128, 256, 512, 512)
+HEAD_BLOCK = 6
 FC_CHANNELS = 4096
 STRIDE = 32  # input pixels to one pool5 cell
 MAX_STEPS = 64
+MAX_CLASSES = 1_000_000
+MAX_SIZE = 1024  # of an input that is really run: one image's first maps then take 270 MB each
+_MAX_SUMMARY_SIZE = 1_000_000  # a table of shapes costs nothing
 # Krizhevsky's normalisation: x / (bias + alpha * sum of squares over the window) ** beta.
 LRN_WINDOW, LRN_BIAS, LRN_ALPHA, LRN_BETA = 5, 2.0, 1e-4, 0.75
 FEATURE_EPSILON = 1e-12  # keeps square roots differentiable and an all-zero layer finite
@@ -34,6 +38,8 @@ FEATURE_EPSILON = 1e-12  # keeps square roots differentiable and an all-zero lay
 
 @dataclass(frozen=True)
 class Layer:
+    """One step of the network, and the facts about it that the engines, plots and training need."""
+
     name: str
     kind: Kind
     sources: tuple[str, ...]
@@ -41,6 +47,19 @@ class Layer:
     relu: bool = False
     weights: str = ""  # the name of its kernel and bias; recurrent steps share one
     kernel_shape: Shape = ()
+    block: int = 0  # 1 to 5; the input is in block 0, and the head in HEAD_BLOCK
+    stride: int = 1  # input pixels between two neighbouring outputs
+    receptive_field: int = 1  # input pixels along a side; it counts padding, so it can pass the input size
+
+    @property
+    def is_first(self) -> bool:
+        """Whether it reads the pixels."""
+        return self.sources == ("input",)
+
+    @property
+    def is_map(self) -> bool:
+        """Whether its output has rows and columns."""
+        return len(self.shape) == 3
 
     @property
     def channels(self) -> int:
@@ -63,11 +82,9 @@ class Architecture:
     def __post_init__(self) -> None:
         require_choice("the architecture", self.name, NAMES)
         require_choice("the head", self.head, HEADS)
-        require_positive("the number of classes", self.classes)
-        if self.size < STRIDE:
-            raise UsageError(f"the input size must be at least {STRIDE}, not {self.size}")
-        if not 1 <= self.steps <= MAX_STEPS:
-            raise UsageError(f"steps must be from 1 to {MAX_STEPS}, not {self.steps}")
+        require_within("the number of classes", self.classes, 1, MAX_CLASSES)
+        require_within("the input size", self.size, STRIDE, _MAX_SUMMARY_SIZE)
+        require_within("steps", self.steps, 1, MAX_STEPS)
         if not 1 / 32 <= self.width <= 4:
             raise UsageError(f"the width must be from 1/32 to 4, not {self.width}")
 
@@ -77,7 +94,7 @@ class Architecture:
         table = _Table(self.size)
         blocks = CONFIGURATIONS.get(self.name, CONFIGURATIONS["vgg16"])
         for block, (sizes, full) in enumerate(zip(blocks, BLOCK_CHANNELS, strict=True), 1):
-            channels = round(full * self.width)
+            table.block, channels = block, round(full * self.width)
             if block == 1 and self.name in FIRST_BLOCKS:
                 self._add_first_block(table, channels)
             else:
@@ -87,6 +104,7 @@ class Architecture:
                 table.add("norm1", "lrn")
             rows, columns, _ = table.last.shape
             table.add(f"pool{block}", "pool", shape=(rows // 2, columns // 2, channels))
+        table.block = HEAD_BLOCK
         if self.head == "fc":
             table.dense("fc6", round(FC_CHANNELS * self.width), relu=True)
             table.dense("fc7", round(FC_CHANNELS * self.width), relu=True)
@@ -105,15 +123,28 @@ class Architecture:
         return sum(layer.parameters for layer in self.weighted.values())
 
     @property
+    def output_layer(self) -> str:
+        """The name of the layer that gives a score for each class."""
+        return next(reversed(self.layers))
+
+    @property
     def feature_layer(self) -> str:
-        """What fc8 reads."""
-        return self.layers["fc8"].sources[0]
+        """The name of the layer that the output layer reads."""
+        return self.layers[self.output_layer].sources[0]
+
+    @property
+    def global_pools(self) -> list[Layer]:
+        """The layers that reduce a whole map, of any size, to a value for each channel."""
+        return [layer for layer in self.layers.values() if layer.kind == "average"]
+
+    def layer(self, name: str) -> Layer:
+        """The layer that a user named. Raises UsageError, listing the names, if there is none."""
+        require_choice("the layer", name, list(self.layers))
+        return self.layers[name]
 
     def needed_for(self, outputs: Iterable[str], given: Iterable[str] = ("input",)) -> list[Layer]:
         """The layers to run, in order, to get from `given` to `outputs`."""
-        wanted, known = set(outputs), set(given)
-        for name in wanted:
-            require_choice("the layer", name, list(self.layers))
+        wanted, known = {self.layer(name).name for name in outputs}, set(given)
         needed = []
         for layer in reversed(self.layers.values()):
             if layer.name in wanted - known:
@@ -152,6 +183,7 @@ class _Table:
     def __init__(self, size: int) -> None:
         self.last = Layer("input", "input", (), (size, size, 3))
         self.layers = {"input": self.last}
+        self.block = 0
 
     def add(
         self,
@@ -164,7 +196,19 @@ class _Table:
         kernel_shape: Shape = (),
     ) -> str:
         sources, shape = sources or (self.last.name,), shape or self.last.shape
-        self.last = self.layers[name] = Layer(name, kind, sources, shape, relu, weights, kernel_shape)
+        source = max((self.layers[name] for name in sources), key=lambda layer: layer.receptive_field)
+        if kind == "conv":
+            window = kernel_shape[0]
+        elif kind == "pool":
+            window = 2
+        elif source.is_map and len(shape) == 1:  # it takes in the whole map
+            window = source.shape[0]
+        else:
+            window = 1
+        field = source.receptive_field + (window - 1) * source.stride
+        stride = 2 * source.stride if kind == "pool" else source.stride
+        self.last = Layer(name, kind, sources, shape, relu, weights, kernel_shape, self.block, stride, field)
+        self.layers[name] = self.last
         return name
 
     def conv(self, name: str, channels: int, size: int = 3, relu: bool = True, weights: str = "") -> str:

@@ -8,8 +8,10 @@ import numpy as np
 from PIL import Image
 
 from vgg16.errors import ImageError
+from vgg16.threads import import_late
 
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+_BAND_SAMPLES = 1 << 18
 _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 
 
@@ -49,8 +51,11 @@ def scale_to_8_bit(samples: np.ndarray, white: float | None = None) -> np.ndarra
         white = np.iinfo(samples.dtype).max
     if white is None:
         white = _white_for(float(samples.min()), float(samples.max()), samples.dtype.kind == "f")
-    scaled = np.multiply(samples, 255 / white, dtype=np.float32)
-    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+    levels, rows = np.empty(samples.shape, np.uint8), max(1, _BAND_SAMPLES // samples[0].size)
+    for top in range(0, len(samples), rows):  # in bands, so that a large picture has no float copy
+        scaled = np.multiply(samples[top : top + rows], 255 / white, dtype=np.float32)
+        levels[top : top + rows] = np.rint(scaled.clip(0, 255, out=scaled), out=scaled)
+    return levels
 
 
 def _white_for(low: float, high: float, floats: bool) -> int:
@@ -78,7 +83,7 @@ def _from_deep_gray(image: Image.Image) -> Image.Image:
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> Any:
     """None for a profile that changes nothing, is damaged, or is for another kind of picture."""
-    from PIL import ImageCms
+    ImageCms = import_late("PIL.ImageCms")
 
     try:
         transform = ImageCms.buildTransform(

@@ -4,16 +4,16 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from vgg16.classifier import Classifier
+from vgg16.engine import Arrays
 from vgg16.errors import UsageError, require_choice
 from vgg16.images import Source
-from vgg16.outputs import PathLike, check_output, replacing
+from vgg16.outputs import PathLike, claimed, refuse_inputs, replacing
 
 POOLS = ("none", "average", "max")
 
@@ -23,6 +23,7 @@ class Embedding:
     path: str | None
     vector: np.ndarray | None
     error: str | None = None
+    weights_file: Path | None = field(default=None, repr=False, compare=False)  # which saving must not replace
 
 
 def embed(
@@ -33,27 +34,39 @@ def embed(
     if not classifier.protocol.is_one_view:
         raise UsageError("embeddings need a classifier with the single protocol")
     architecture = classifier.weights.architecture
-    name = layer or architecture.feature_layer  # fc7, or a trained head's `features`
-    require_choice("the layer", name, list(architecture.layers))
+    name = architecture.feature_layer if layer is None else layer  # fc7, or a trained head's `features`
+    weights_file = classifier.weights.file
+    return (
+        Embedding(outcome.path, _as_vector(outcome.value, name, pool), outcome.error, weights_file)
+        for outcome in classifier.layer_outputs(images, [name])
+    )
 
-    def flatten(output: np.ndarray) -> np.ndarray:
-        cells = output.reshape(-1, output.shape[-1])
-        return output.flatten() if pool == "none" else cells.max(axis=0) if pool == "max" else cells.mean(axis=0)
 
-    job = classifier.job([name], lambda _, outputs: flatten(outputs[0][name]))
-    pipeline = classifier.pipeline.holding(prod(architecture.layers[name].shape))
-    return (Embedding(outcome.path, outcome.value, outcome.error) for outcome in pipeline.stream(images, job))
+def _as_vector(outputs: Arrays | None, layer: str, pool: str) -> np.ndarray | None:
+    if outputs is None:
+        return None
+    output = outputs[layer]
+    cells = output.reshape(-1, output.shape[-1])
+    if pool == "max":
+        return cells.max(axis=0)
+    if pool == "average":
+        return cells.mean(axis=0)
+    return output.ravel()
+
+
+def check_embeddings_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() != ".npz":
+        raise UsageError(f"the output's name must end in .npz, and {path} doesn't")
 
 
 def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: bool = False) -> list[Embedding]:
     """Write `features` and `paths`, row for row, with `failed_paths` and `errors`. Returns the failures."""
-    if Path(path).suffix.lower() != ".npz":
-        raise UsageError(f"the output's name must end in .npz, and {path} doesn't")
-    check_output(path, overwrite)
+    check_embeddings_name(path)
     paths, failures, width = [], [], 0
     # The array's header needs the row count, so rows wait in a file, not in memory.
-    with replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as rows:
+    with claimed(path, overwrite), replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as rows:
         for embedding in embeddings:
+            refuse_inputs(path, [embedding.path, embedding.weights_file])
             if embedding.vector is None:
                 failures.append(embedding)
             else:

@@ -12,15 +12,22 @@ Arrays = dict[str, np.ndarray]  # by layer name
 
 
 class Engine(Protocol):
-    """Pixels are (image, row, column, 3), RGB 0-255, of any size. Both methods are safe across threads.
+    """Pixels are (image, row, column, 3), RGB 0-255, of any size. Every method is safe across threads.
 
     On pictures larger than the architecture's size, fc6 to fc8 run as convolutions and give maps.
     """
 
+    name: str
     batch_size: int  # the fastest number of images for one call
 
     def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int) -> Arrays:
         """The outputs of the named layers."""
+
+    def run_head(self, given: Arrays, layers: Sequence[str]) -> Arrays:
+        """The outputs of layers in the head, from those of earlier ones, with a row for each image."""
+
+    def verify(self) -> None:
+        """Read through any weights that are mapped from the cache, and rebuild them if they are damaged."""
 
     def each_layer(self, pixels: np.ndarray, threads: int) -> Iterator[tuple[str, np.ndarray]]:
         """Compute one layer a step. An output is valid until the next step."""

@@ -1,4 +1,10 @@
-"""Every error that the library raises on purpose."""
+"""Every error that the library raises on purpose, and the checks that raise them.
+
+A message names an option as Python does, in backticks: `top_k`, or `overwrite=True`. The command line respells it.
+"""
+
+from collections.abc import Collection
+from numbers import Integral
 
 
 class Vgg16Error(Exception):
@@ -33,11 +39,19 @@ class StorageError(Vgg16Error):
     """The cache or an output can't be written."""
 
 
-def require_choice(what: str, value: object, choices: "tuple[str, ...] | list[str]") -> None:
-    if value not in choices:
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Raise UsageError unless `value` is one of `choices`."""
+    if value not in list(choices):
         raise UsageError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def require_positive(what: str, value: float | None) -> None:
+    """Raise UsageError unless `value` is None or above 0."""
     if value is not None and not value > 0:
         raise UsageError(f"{what} must be above 0, not {value}")
+
+
+def require_within(what: str, value: object, least: int, most: int) -> None:
+    """Raise UsageError unless `value` is a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise UsageError(f"{what} must be a whole number from {least:,} to {most:,}, not {value!r:.40}")

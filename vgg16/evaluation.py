@@ -13,7 +13,7 @@ from vgg16.classifier import Classifier
 from vgg16.errors import UsageError
 from vgg16.label_files import Row
 from vgg16.labels import Label, LabelFinder
-from vgg16.outputs import PathLike
+from vgg16.outputs import Input, PathLike
 from vgg16.pipeline import Watch
 from vgg16.results import Result
 
@@ -43,6 +43,7 @@ class Evaluation:
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, answer)
     mistakes: list[Mistake] = field(default_factory=list)
     in_top5: int = 0
+    inputs: list[Input] = field(default_factory=list, repr=False)  # the files that were read
 
     def add(self, result: Result, truth: int) -> None:
         if result.error:
@@ -121,9 +122,9 @@ def evaluate(
 
 
 def find_labelled(folder: PathLike, labels: PathLike | None) -> datasets.Labelled:
-    labelled = datasets.from_label_file(folder, labels) if labels else datasets.from_folders(folder)
+    labelled = datasets.from_label_file(folder, labels) if labels is not None else datasets.from_folders(folder)
     if not labelled.rows:
-        raise UsageError(f"{folder} has no class folders; name a label file with --labels")
+        raise UsageError(f"{folder} has no class folders; name a label file with `labels`")
     return labelled
 
 
@@ -133,6 +134,7 @@ def evaluate_labelled(classifier: Classifier, labelled: datasets.Labelled, watch
         raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
     truths = _truths(labelled.rows.values(), classes)
     evaluation = Evaluation(classes, labelled.unlabelled)
+    evaluation.inputs = [*labelled.rows, *labelled.unlabelled, classifier.weights.file]
     results = classifier.classify_many(labelled.rows)
     for result, truth in zip(watch(results, len(truths)) if watch else results, truths, strict=True):
         evaluation.add(result, truth)

@@ -8,9 +8,10 @@ import skimage
 from vgg16.architecture import FEATURE_EPSILON
 from vgg16.classifier import Classifier
 from vgg16.engine import Arrays
-from vgg16.images import Picture, Source
+from vgg16.errors import ImageError
+from vgg16.images import Source, load_picture
 from vgg16.labels import LabelFinder
-from vgg16.weights import Weights
+from vgg16.weights import Weights, as_weights
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,25 @@ class Explainer:
     """`label` is a class's name, id or index; the default is the top class."""
 
     def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
-        self._classifier = classifier
+        self._classifier, self._weights = classifier, as_weights(classifier.weights)
         self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
 
-    def explain(self, image: Source | Picture, top_index: int | None = None) -> Explanation:
+    def explain(self, image: Source, top_index: int | None = None) -> Explanation:
         """`top_index` is the top class where the caller has ranked the image its own way."""
-        weights, pipeline = self._classifier.weights, self._classifier.pipeline
-        pixels, layers = self._classifier.network_input(image), weights.architecture.layers
-        [last] = layers["pool5"].sources
-        names = [last, *(name for name, layer in layers.items() if len(layer.shape) == 1)]
-        outputs = {name: batch[0] for name, batch in pipeline.engine.run(pixels[None], names, pipeline.threads).items()}
-        index = next(i for i in (self._index, top_index, int(np.argmax(outputs["fc8"]))) if i is not None)
+        weights, architecture = self._weights, self._weights.architecture
+        picture = load_picture(image, max(self._classifier.protocol.scales))
+        [last] = architecture.layers["pool5"].sources
+        head = [layer.name for layer in architecture.layers.values() if not layer.is_map]
+        [outcome] = self._classifier.layer_outputs([picture], [last, *head])
+        if outcome.value is None:
+            raise ImageError(outcome.error)
+        outputs, pixels = (
+            {name: views[0] for name, views in outcome.value.items()},
+            self._classifier.network_input(picture),
+        )
+        index = top_index if self._index is None else self._index
+        if index is None:
+            index = int(np.argmax(outputs[architecture.output_layer]))
         evidence = np.maximum(outputs[last] @ _importance(weights, outputs, index), 0)
         heat = skimage.transform.resize(evidence, pixels.shape[:2], order=1, mode="edge")
         return Explanation(index, weights.labels[index].name, pixels, heat / (heat.max() or 1))
@@ -44,7 +53,7 @@ class Explainer:
 def _importance(weights: Weights, outputs: Arrays, index: int) -> np.ndarray:
     """A class's gradient in each channel of the last convolution, summed over the map. Pools keep that sum."""
     layers = weights.architecture.layers
-    layer, channels = layers["fc8"], layers["pool5"].channels
+    layer, channels = layers[weights.architecture.output_layer], layers["pool5"].channels
     # Against the mean, since adding one number to every score changes no answer.
     gradient = np.full(layer.channels, -1 / layer.channels, np.float32)
     gradient[index] += 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from vgg16.architecture import CONFIGURATIONS
 from vgg16.errors import UsageError
-from vgg16.outputs import PathLike, check_output, replacing
+from vgg16.outputs import PathLike, claimed, replacing
 from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file, safetensors_file
 from vgg16.weights.model import OXFORD_MEAN
 
@@ -20,8 +20,7 @@ _MOST_MEAN_SHIFT = 0.5
 def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = False) -> None:
     """Write `.npy`, `.keras`, `.onnx` or `.safetensors`, by the name's ending."""
     write = writer_for(path)
-    check_output(path, overwrite, [chosen_file(weights)])
-    with replacing(path) as partial:
+    with claimed(path, overwrite, [chosen_file(weights)]), replacing(path) as partial:
         write(as_weights(weights), partial)
 
 

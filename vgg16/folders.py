@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from vgg16.errors import UsageError
 from vgg16.images import HEAD_BYTES, decoder_for
+from vgg16.outputs import identity
 
 # A file with one of these endings is meant to be an image, so it gets a row even when it is broken.
 IMAGE_SUFFIXES = tuple(
@@ -18,7 +19,8 @@ IMAGE_SUFFIXES = tuple(
 class Found:
     paths: list[str] = field(default_factory=list)
     passed_over: int = 0  # hidden entries, repeated folders and files that are not images
-    empty_folders: list[str] = field(default_factory=list)  # among those that were named
+    folders: list[str] = field(default_factory=list)  # the named folders that hold images
+    empty_folders: list[str] = field(default_factory=list)  # the named folders that hold none
 
 
 def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Found:
@@ -27,11 +29,13 @@ def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
     for named in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = os.fspath(named)
         before = len(found.paths)
-        if os.path.isdir(path):
-            _walk(path, found)
-        else:
+        if not os.path.isdir(path):
             found.paths.append(path)
-        if len(found.paths) == before:
+            continue
+        _walk(path, found)
+        if len(found.paths) > before:
+            found.folders.append(path)
+        else:
             found.empty_folders.append(path)
     if not found.paths:
         where = f" in {', '.join(found.empty_folders)}" if found.empty_folders else ""
@@ -68,7 +72,7 @@ def is_hidden(name: str) -> bool:
 
 
 def _walk(top: str, found: Found) -> None:
-    seen: set[tuple[int, int]] = set()
+    seen: set[object] = set()
     stack = [(top, True)]
     while stack:
         path, is_folder = stack.pop()
@@ -76,16 +80,16 @@ def _walk(top: str, found: Found) -> None:
             found.paths.append(path)
             continue
         try:
-            status = os.stat(path)
+            folder = identity(path)
             with os.scandir(path) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name, reverse=True)
         except OSError:
             found.paths.append(path)  # its row will say why it can't be read
             continue
-        if (status.st_dev, status.st_ino) in seen:  # a link loop, or a second way into one folder
+        if folder in seen:  # a link loop, or a second way into one folder
             found.passed_over += 1
             continue
-        seen.add((status.st_dev, status.st_ino))
+        seen.add(folder)
         for entry in entries:
             is_folder = os.path.isdir(entry)
             if not is_hidden(entry.name) and (is_folder or _is_image(entry.path)):

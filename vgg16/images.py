@@ -1,6 +1,5 @@
 """Files, bytes, PIL images and arrays to upright sRGB pictures."""
 
-import importlib
 import io
 import os
 import re
@@ -16,7 +15,8 @@ import numpy as np
 from PIL import Image
 
 from vgg16.colour import match_colour_key, scale_to_8_bit, to_8_bit, to_srgb
-from vgg16.errors import ImageError
+from vgg16.errors import ImageError, UsageError
+from vgg16.threads import import_late
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class NamedSource:
     fetch: Callable[[], bytes | str]
 
 
-Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource
 Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 260_000_000
+MAX_DEEP_BYTES = 2 * MAX_PIXELS  # of samples deeper than 8 bits, which are held beside their 8-bit copy
 MAX_STREAM_BYTES = 1 << 30
 # Quick, coarse shrinking stops at this multiple of the final size. 12 megapixels still decode at a quarter.
 _OVERSAMPLING = 2.8
@@ -84,6 +84,9 @@ class Picture:
         return self.resample((width, height))
 
 
+Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource | Picture
+
+
 def decoder_for(head: bytes) -> tuple[str, str] | None:
     return next(((module, name) for magic, module, name in _DECODERS if re.match(magic, head, re.S)), None)
 
@@ -94,8 +97,24 @@ def path_of(source: object) -> str | None:
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
 
 
+def file_of(source: object) -> str | None:
+    """The local file that a path, an open file or a PIL image stands for, if any."""
+    name = (
+        source if isinstance(source, str | os.PathLike) else getattr(source, "filename", getattr(source, "name", None))
+    )
+    return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else None
+
+
+def require_several(sources: object) -> None:
+    """A path or bytes can be iterated too, and would give an error for each character."""
+    if isinstance(sources, str | bytes | os.PathLike):
+        raise UsageError("expected a list or other iterable of images, not a single one")
+
+
 def load_picture(source: Source, short_side: int | None = None) -> Picture:
     """Decode `source`. A large one is shrunk as far as still suits a final short side of `short_side`."""
+    if isinstance(source, Picture):
+        return source
     try:
         with ExitStack() as stack:
             if isinstance(source, np.ndarray):
@@ -110,6 +129,8 @@ def load_picture(source: Source, short_side: int | None = None) -> Picture:
     except Image.DecompressionBombError as error:
         raise ImageError("more pixels than the limit in PIL.Image.MAX_IMAGE_PIXELS") from error
     except Exception as error:  # decoders raise nearly anything on damaged data
+        if isinstance(error, MemoryError) or re.search("out of memory|memory alloc|bad_alloc", str(error), re.I):
+            raise ImageError("there is not enough memory to decode it") from error
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(error.strerror.lower()) from error
         if re.search("truncat|end of file|not enough|unexpected eof", str(error), re.I):
@@ -160,7 +181,7 @@ def _open(stream: IO[bytes]) -> Image.Image:
     module, name = decoder
     # Not Image.open: it would try every registered plugin, and its pixel limit is a process-wide setting.
     try:
-        image = getattr(importlib.import_module(module), name)(stream)
+        image = getattr(import_late(module), name)(stream)
     except SyntaxError as error:
         if "unknown pixel mode" not in str(error):
             raise
@@ -171,7 +192,7 @@ def _open(stream: IO[bytes]) -> Image.Image:
 
 def _from_deep_tiff(stream: IO[bytes]) -> Image.Image:
     """Float colour and float64 TIFF files, which Pillow has no mode for."""
-    import tifffile
+    tifffile = import_late("tifffile")
 
     stream.seek(0)
     with tifffile.TiffFile(stream) as tiff:
@@ -179,7 +200,8 @@ def _from_deep_tiff(stream: IO[bytes]) -> Image.Image:
         _check_size(page.imagewidth, page.imagelength)
         if page.photometric not in (1, 2) or page.samplesperpixel > 4 or page.imagedepth > 1:
             raise ImageError("TIFF holds neither gray nor RGB samples")
-        with _memory.reserve(page.size * 2):
+        _check_deep_bytes(page.nbytes)
+        with _memory.reserve(page.nbytes // 2):
             samples = page.asarray()
             if page.axes.startswith("S"):
                 samples = np.moveaxis(samples, 0, -1)
@@ -209,9 +231,18 @@ def _check_size(width: int, height: int) -> None:
         raise ImageError(f"{width:,} × {height:,} pixels is outside the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
+def _check_deep_bytes(size: int) -> None:
+    if size > MAX_DEEP_BYTES:
+        raise ImageError(
+            f"its {size / 10**6:,.0f} MB of deep samples are past the limit of {MAX_DEEP_BYTES // 10**6} MB"
+        )
+
+
 def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
     _check_size(*image.size)
     size = image.size
+    if image.mode in ("F", "I"):
+        _check_deep_bytes(4 * prod(size))
     drafted, least = None, round(_OVERSAMPLING * (short_side or 0))
     if ours and least and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
         drafted = image.draft(None, (least, least))

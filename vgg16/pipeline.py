@@ -1,6 +1,5 @@
 """The one streaming path from sources to engine outputs: lazy, ordered and bounded."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,13 +12,13 @@ import numpy as np
 from PIL import Image
 
 from vgg16.engine import Arrays, Engine
-from vgg16.errors import ImageError, UsageError
+from vgg16.errors import ImageError
 from vgg16.images import Picture, Source, load_picture, path_of, read_stream
 from vgg16.protocols import View
 
 T = TypeVar("T")
-Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # sees items go by, and how many there will be
-_Taken = Source | Picture | ImageError
+Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # given items and their number, passes them on as it counts
+_Taken = Source | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
 _MOST_OUTPUT_FLOATS = 4_000_000
@@ -34,25 +33,17 @@ class Job(Generic[T]):
     layers: Sequence[str]
     finish: Callable[[list[View], list[Arrays]], T]  # gets each view's outputs
     one_view: bool = True
-    look: Callable[[Picture], Any] | None = None  # for thumbnails and plots, without a second decode
+    preview: Callable[[Picture], Any] | None = None  # for thumbnails and plots, without a second decode
 
 
 @dataclass
 class Outcome(Generic[T]):
+    """What a job made of one image, or else the reason that the image couldn't be used."""
+
     path: str | None
     value: T | None = None
     error: str | None = None
-    seen: Any = None
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:  # a container's share of the host
-        with open("/sys/fs/cgroup/cpu.max") as file:
-            quota, period = map(int, file.read().split())
-    except (OSError, ValueError):
-        return cores
-    return min(cores, ceil(quota / period))
+    preview: Any = None
 
 
 @dataclass(frozen=True)
@@ -61,14 +52,12 @@ class Pipeline:
     threads: int
     batch_size: int
 
-    def holding(self, floats: int) -> "Pipeline":
-        """With batches small enough for outputs of this size."""
+    def with_output_size(self, floats: int) -> "Pipeline":
+        """The same pipeline, with batches small enough for this many floats of output an image."""
         return replace(self, batch_size=max(1, min(self.batch_size, _MOST_OUTPUT_FLOATS // floats)))
 
     def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
-        if isinstance(sources, str | bytes | os.PathLike):
-            raise UsageError("expected a list or other iterable of images, not a single one")
         size = self.batch_size if job.one_view else 1
         intake = (_take(source, job.short_side) for source in sources)
         waiting = deque(islice(intake, size * self.threads))
@@ -97,8 +86,9 @@ class Pipeline:
             try:
                 if isinstance(source, ImageError):
                     raise source
-                picture = source if isinstance(source, Picture) else load_picture(source, job.short_side)
-                outcome.seen = job.look and job.look(picture)
+                picture = load_picture(source, job.short_side)
+                if job.preview:
+                    outcome.preview = job.preview(picture)
                 prepared.append((outcome, job.views(picture)))
             except ImageError as error:
                 outcome.error = str(error)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from vgg16.classifier import Classifier
-from vgg16.images import Picture, Source
-from vgg16.outputs import PathLike, check_output, replacing, writing
+from vgg16.errors import UsageError
+from vgg16.images import Picture, Source, file_of, require_several
+from vgg16.outputs import PathLike, claimed, refuse_inputs, replacing, writing
 from vgg16.results import Result
 from vgg16.writers import printable, to_json
 
@@ -49,8 +50,31 @@ def open_report(path: PathLike) -> Iterator[Report]:
         file.write(after)
 
 
+def check_report_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise UsageError(f"a report's name must end in .html, and {path} doesn't")
+
+
 def write_report(classifier: Classifier, images: Iterable[Source], path: PathLike, overwrite: bool = False) -> None:
-    check_output(path, overwrite)
-    with open_report(path) as report:
-        for result, jpeg in classifier.classify_and_look(images, thumbnail):
+    """Classify images and write one HTML page of thumbnails and answers, which needs no network.
+
+    Args:
+        classifier: The model and options to use.
+        images: Any that `classify_many` takes. Those that fail are listed on the page.
+        path: The page to write.
+        overwrite: Replace an existing file, unless it is one of the inputs.
+
+    Raises:
+        UsageError: The file exists, is an input, or is being written by another run.
+        StorageError: It can't be written.
+    """
+
+    def checked(image: Source) -> Source:
+        refuse_inputs(path, [file_of(image)])
+        return image
+
+    require_several(images)
+    check_report_name(path)
+    with claimed(path, overwrite, [classifier.weights.file]), open_report(path) as report:
+        for result, jpeg in classifier.classify_with_previews(map(checked, images), thumbnail):
             report.add(result, jpeg)

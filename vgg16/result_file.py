@@ -1,20 +1,19 @@
-"""A result file that grows a row at a time and can be resumed.
+"""A result file that grows a row at a time and can be resumed."""
 
-Beside it, a hidden record holds the weights and options that its rows came from.
-"""
-
-import json
 import os
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import IO, Any
 
+from vgg16 import run_record
 from vgg16.errors import UsageError
-from vgg16.outputs import replacing, writing
+from vgg16.folders import Found
+from vgg16.outputs import is_device_or_pipe, locked, replacing, writing
 from vgg16.results import Result
-from vgg16.writers import Format
+from vgg16.resuming import Changes, Inputs, Sieve
+from vgg16.writers import Format, StoredRow
 
 
 class ResultWriter:
@@ -22,51 +21,17 @@ class ResultWriter:
 
     def __init__(self, stream: IO[bytes], name: str, form: Format) -> None:
         self._stream, self._name, self._format = stream, name, form
-        self.earlier: Counter[str] = Counter()
         self.failed = 0
 
     def start(self) -> None:
-        at_file_start = self._stream.seekable() and not self._stream.isatty() and not self._stream.tell()
-        self._put(self._format.file_start * at_file_start + self._format.header())
+        if self._stream.seekable() and not self._stream.isatty() and self._stream.tell() == 0:
+            self._put(self._format.file_start)
+        self._put(self._format.header())
 
     def write(self, result: Result) -> None:
         self._put(self._format.encode(result))
-        self.failed += result.error is not None
-
-    def remaining(self, paths: list[str]) -> list[str]:
-        """The paths that have no row yet, however they are spelt this time."""
-        if not self.earlier:
-            return paths
-        done, left = self.earlier.copy(), []
-        for path in paths:
-            key = os.path.abspath(self._format.written_path(path))
-            done[key] -= 1
-            if done[key] < 0:
-                left.append(path)
-        return left
-
-    def read_back(self, file: IO[bytes]) -> int:
-        """Note the whole rows in `file`, and return the offset at which the last one ends."""
-        header = (self._format.file_start + self._format.header()).encode()
-        start = file.read(len(header))
-        if start != header:
-            if header.startswith(start):
-                return 0
-            raise UsageError(f"can't resume {self._name}: its header has been changed")
-        end, lines = len(header), []
-        for line in file:
-            if not line.endswith(b"\n"):
-                break
-            try:
-                lines.append(line.decode().removesuffix("\n"))
-                if record := self._format.decode(lines):
-                    self.earlier[os.path.abspath(record[0])] += 1
-                    self.failed += record[1]
-                    end, lines = file.tell(), []
-            except (ValueError, KeyError, TypeError) as error:
-                row = self.earlier.total() + 1
-                raise UsageError(f"can't resume {self._name}: row {row} is damaged; delete it first") from error
-        return end
+        if result.error is not None:
+            self.failed += 1
 
     def _put(self, text: str) -> None:
         with writing(self._name):
@@ -75,59 +40,81 @@ class ResultWriter:
 
 
 @contextmanager
-def result_file(path: str, form: Format, settings: dict[str, Any], resume: bool) -> Iterator[ResultWriter]:
-    """Replaces the file, or with `resume` goes on after its last whole row."""
-    with writing(path), ExitStack() as stack:
-        regular = os.path.isfile(path) or not os.path.exists(path)  # not /dev/null or a pipe
-        record = Path(path).with_name(f".{Path(path).name}.run")
-        if regular:
-            stack.enter_context(exclusive(record.with_suffix(".lock"), path))
-        resume = resume and os.path.isfile(path) and os.path.getsize(path) > 0
-        if resume:
-            require_recorded_settings(record, settings, path)
-        stream = stack.enter_context(open(path, "rb+" if resume else "wb"))
-        writer = ResultWriter(stream, path, form)
-        if resume:
-            stream.truncate(stream.seek(writer.read_back(stream)))
-        elif regular:
-            save_settings(record, settings)
-        if not (resume and stream.tell()):
+def result_file(
+    path: str, form: Format, found: Found, settings: dict[str, Any], resume: bool, old_row_holds: Callable[[str], bool]
+) -> Iterator[tuple[ResultWriter, list[str], Changes | None]]:
+    """Replace the file, or with `resume` bring it up to date for the paths in `found`.
+
+    Yields a writer, the paths to write a row for, in order, and what a resume found (None for a fresh run).
+    Raises UsageError if the file was made with other `settings` or can't be read back.
+    """
+    with locked(path), writing(path):
+        if resume and os.path.isfile(path) and os.path.getsize(path) > 0:
+            run_record.require_recorded_settings(run_record.settings_file(path), settings, path)
+            with _resumed(path, form, Inputs(found, form), old_row_holds) as resumed:
+                yield resumed
+            return
+        with open(path, "wb") as stream:
+            if not is_device_or_pipe(path) and not os.path.abspath(path).startswith("/dev/"):
+                run_record.save_states(path, Inputs(found, form).states.items())
+                run_record.save_settings(run_record.settings_file(path), settings)
+            writer = ResultWriter(stream, path, form)
             writer.start()
-        yield writer
+            yield writer, found.paths, None
 
 
 @contextmanager
-def exclusive(lock: Path, output: str) -> Iterator[None]:
-    from filelock import FileLock, Timeout
+def _resumed(
+    path: str, form: Format, inputs: Inputs, old_row_holds: Callable[[str], bool]
+) -> Iterator[tuple[ResultWriter, list[str], Changes]]:
+    """Stale rows go first, then the new states are recorded, and then new rows are added. A kill is safe anywhere."""
+    started_ns = run_record.settings_file(path).stat().st_mtime_ns
+    sieve = Sieve(inputs, run_record.recorded_states(path), started_ns, old_row_holds)
+    with replacing(path) as partial, open(partial, "wb") as sifted:
+        ResultWriter(sifted, path, form).start()
+        for row in filter(sieve.keeps, _stored_rows(path, form)):
+            sifted.write(row.text.encode())
+    run_record.save_states(path, sieve.states.items())
+    remaining = sieve.finish()
+    with open(path, "ab") as stream:
+        yield ResultWriter(stream, path, form), remaining, sieve.changes
+    _put_in_order(path, form, inputs.keys)
 
+
+def _stored_rows(path: str, form: Format) -> Iterator[StoredRow]:
     try:
-        held = FileLock(lock).acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"another run is writing {output}") from None
-    try:
-        with held:
-            yield
-    finally:
-        lock.unlink(missing_ok=True)
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            yield from form.read(_whole_characters(file))
+    except ValueError as error:
+        raise UsageError(f"can't resume {path}: {error}") from error
 
 
-def save_settings(record: Path, settings: dict[str, Any]) -> None:
-    with replacing(record) as partial:
-        partial.write_text(json.dumps(settings))
+def _whole_characters(lines: Iterator[str]) -> Iterator[str]:
+    """A kill can tear the last line inside a character. Anywhere else, stray bytes mean another encoding."""
+    for line in lines:
+        try:
+            line.encode()
+        except UnicodeEncodeError:
+            if line.endswith("\n"):
+                raise ValueError('it is no longer UTF-8 text; in Excel, save it as "CSV UTF-8"') from None
+        else:
+            yield line
 
 
-def require_recorded_settings(record: Path, settings: dict[str, Any], output: str) -> None:
-    try:
-        earlier = json.loads(record.read_bytes())
-    except (OSError, ValueError) as error:
-        raise UsageError(f"can't resume {output}: {record.name}, which says how it was made, is missing") from error
-    require_equal_settings(earlier, settings, output)
-
-
-def require_equal_settings(earlier: dict[str, Any], settings: dict[str, Any], output: str) -> None:
-    for name, value in json.loads(json.dumps(settings)).items():
-        if earlier.get(name) != value:
-            raise UsageError(
-                f"can't resume {output}: it was made with other settings ({name}: {earlier.get(name)}, "
-                f"now {value}); use the same ones, or start again with --overwrite"
-            )
+def _put_in_order(path: str, form: Format, keys: list[str]) -> None:
+    """Sort the named inputs' rows among the places that they hold. Other rows stay where they are."""
+    places_by_key: dict[str, deque[int]] = defaultdict(deque)
+    edges = [len((form.file_start + form.header()).encode())]  # where each row starts, and where the last ends
+    for place, row in enumerate(_stored_rows(path, form)):
+        places_by_key[os.path.abspath(row.path)].append(place)
+        edges.append(edges[-1] + len(row.text.encode()))
+    wanted = [places_by_key[key].popleft() for key in keys if places_by_key[key]]
+    if wanted == sorted(wanted):
+        return
+    comes_from, spans = dict(zip(sorted(wanted), wanted, strict=True)), list(pairwise(edges))
+    with replacing(path) as partial, open(partial, "wb") as ordered, open(path, "rb") as unordered:
+        ordered.write(unordered.read(edges[0]))
+        for place in range(len(spans)):
+            start, end = spans[comes_from.get(place, place)]
+            unordered.seek(start)
+            ordered.write(unordered.read(end - start))

@@ -23,20 +23,12 @@ def summarise(architecture: Architecture | str = "vgg16") -> list[LayerSummary]:
     if isinstance(architecture, str):
         architecture = Architecture(architecture)
     rows, counted = [], set()
-    reach = {"input": (1, 1)}  # the receptive field, and the input pixels between neighbouring outputs
     for layer in architecture.layers.values():
-        if layer.sources:
-            field, jump = max(reach[name] for name in layer.sources)
-            source_shape = architecture.layers[layer.sources[0]].shape
-            window = layer.kernel_shape[0] if layer.kind == "conv" else 2 if layer.kind == "pool" else 1
-            if len(layer.shape) < len(source_shape):  # it takes in the whole map
-                window = source_shape[0]
-            reach[layer.name] = field + (window - 1) * jump, jump * (2 if layer.kind == "pool" else 1)
         parameters = 0 if layer.weights in counted else layer.parameters
         counted.add(layer.weights)
         work = prod(layer.kernel_shape) * prod(layer.shape[:-1]) if layer.weights else 0
         memory = prod(layer.shape) * _FLOAT_BYTES
         rows.append(
-            LayerSummary(layer.name, layer.kind, (1, *layer.shape), parameters, work, memory, reach[layer.name][0])
+            LayerSummary(layer.name, layer.kind, (1, *layer.shape), parameters, work, memory, layer.receptive_field)
         )
     return rows

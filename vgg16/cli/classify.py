@@ -16,9 +16,11 @@ from vgg16.classifier import Classifier, LayerTrace
 from vgg16.cli import common, pictures, ray
 from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.errors import UsageError
-from vgg16.outputs import check_output
+from vgg16.folders import Found
+from vgg16.outputs import claimed
 from vgg16.result_file import ResultWriter, result_file
-from vgg16.weights import chosen_file
+from vgg16.resuming import Changes, old_rows_that_hold
+from vgg16.run_record import recorded_settings, settings_file
 from vgg16.writers import FORMATS, format_for, shape_text
 
 
@@ -37,32 +39,33 @@ def add_options(parser: ArgumentParser) -> None:
     pictures.add_options(parser)
 
 
-def run(options: Namespace) -> int:
+def run(options: Namespace, held: ExitStack) -> int:
     if options.ray:
         from vgg16.distributed import Classify
 
         return ray.run(options, Classify(options.format or "jsonl"), "Classified")
-    options.format = options.format or format_for(options.output)
-    if options.format == "parquet":
-        raise UsageError("Parquet output needs --ray; for one machine, add --ray local")
     if options.resume and not options.output:
         raise UsageError("--resume needs the output file: add -o FILE")
+    options.format = options.format or _format(options)
+    if options.format == "parquet":
+        raise UsageError("Parquet output needs --ray; for one machine, add --ray local")
     if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
         options.paths, options.explain = [options.explain], ""
     found = common.images_for(options)
-    inputs = [*found.paths, options.files_from, chosen_file(options.weights)]
+    inputs = [*found.paths, *common.other_inputs(options)]
     common.require_different_outputs(options)
     if options.output:
-        check_output(options.output, options.overwrite or options.resume, inputs)
-    drawing = pictures.Pictures(options, found.paths, inputs)
+        held.enter_context(claimed(options.output, options.overwrite or options.resume, inputs))
+    drawing = pictures.Pictures(options, found.paths, inputs, held)
+    if drawing.keeps_picture and options.batch_size is None:  # each waiting result holds its picture, so let few wait
+        options.batch_size = 1
     classifier = common.classifier_for(options, len(found.paths))
     with ExitStack() as stack:
         drawing.start(classifier, stack)
-        writer = stack.enter_context(_writer(options, classifier, found.paths))
-        paths = writer.remaining(found.paths)
+        writer, paths, changes = stack.enter_context(_writer(options, classifier, found))
         progress, to_terminal = common.Progress(len(paths)), sys.stdout.isatty() and not options.output
-        for result, seen in progress.over(classifier.classify_and_look(common.sources(paths), drawing.look)):
-            picture, jpeg = seen or (None, None)
+        for result, preview in progress.over(classifier.classify_with_previews(common.sources(paths), drawing.preview)):
+            picture, jpeg = preview or (None, None)
             traces = classifier.trace(picture) if options.trace and picture else []
             with progress.hidden(bool(traces or result.error) or to_terminal):
                 if traces:
@@ -71,23 +74,35 @@ def run(options: Namespace) -> int:
                 if result.error and options.output:
                     common.notice(f"{result.path}: {result.error}")
             drawing.add(result, picture, jpeg, traces)
-    return common.closing_summary("Classified", writer.earlier.total() + len(paths), writer.failed, found.passed_over)
+    return common.closing_summary("Classified", len(found.paths), writer.failed, found.passed_over, changes)
 
 
-def _writer(options: Namespace, classifier: Classifier, paths: list[str]) -> AbstractContextManager[ResultWriter]:
+def _format(options: Namespace) -> str:
+    """The format that the output is already in, if it is being resumed, or else the one that its name asks for."""
+    if options.resume and os.path.isfile(options.output) and settings_file(options.output).exists():
+        earlier = recorded_settings(settings_file(options.output), options.output).get("format")
+        if earlier in list(FORMATS):
+            return earlier
+    return format_for(options.output)
+
+
+def _writer(
+    options: Namespace, classifier: Classifier, found: Found
+) -> AbstractContextManager[tuple[ResultWriter, list[str], Changes | None]]:
     form = FORMATS[options.format](classifier.top_k, classifier.marks_unfamiliar)
     if options.output:
-        return result_file(options.output, form, _run_settings(options, classifier, paths), options.resume)
+        settings = _run_settings(options, classifier, found.paths)
+        old_row_holds = old_rows_that_hold(classifier.weights, classifier.protocol)
+        return result_file(options.output, form, found, settings, options.resume, old_row_holds)
     writer = ResultWriter(sys.stdout.buffer, "standard output", form)
     writer.start()
-    return nullcontext(writer)
+    return nullcontext((writer, found.paths, None))
 
 
 def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) -> dict[str, Any]:
     """Whatever would make a resumed run's rows differ from the earlier ones."""
-    return {
+    settings = {
         "weights": classifier.weights.fingerprint,
-        "crop": classifier.protocol.recipe,
         "protocol": classifier.protocol.name,
         "scales": classifier.protocol.scales,
         "engine": options.engine,
@@ -95,6 +110,9 @@ def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) 
         "format": options.format,
         "working folder": None if all(map(os.path.isabs, paths)) else os.getcwd(),
     }
+    if classifier.protocol.uses_recipe:
+        settings["crop"] = classifier.protocol.recipe
+    return settings
 
 
 def _print_trace(traces: list[LayerTrace], form: str) -> None:

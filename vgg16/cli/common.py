@@ -5,21 +5,25 @@ import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from PIL import Image
 
 from vgg16 import cache
-from vgg16.classifier import ENGINES, Classifier
+from vgg16.classifier import Classifier
 from vgg16.cli.options import positive, scale_list
+from vgg16.engine_choice import ENGINES
 from vgg16.errors import UsageError
 from vgg16.folders import Found, find_images, read_path_list, typed_path
 from vgg16.images import MAX_PIXELS, NamedSource, Source, read_stream
-from vgg16.outputs import check_output
+from vgg16.outputs import Input, claimed
 from vgg16.preprocess import CROPS
 from vgg16.protocols import PROTOCOLS
+from vgg16.resuming import Changes
+from vgg16.settings import ClassifierSettings
 from vgg16.weights import Weights, chosen_file, load_weights
 from vgg16.writers import printable
 
@@ -54,22 +58,23 @@ def notice(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def weights_for(options: Namespace) -> Weights:
+def weights_for(options: Namespace, verify: bool = False) -> Weights:
     file = chosen_file(options.weights)
     if file and options.weights is None and not os.environ.get("VGG16_WEIGHTS"):
         notice(f"Using the weights in {file}")
     if sys.stderr.isatty():
         cache.before_building.append(lambda: notice(f"Preparing {cache.root()}; later runs will start at once"))
-    return load_weights(file, progress=sys.stderr.isatty())
+    return load_weights(file, progress=sys.stderr.isatty(), verify=verify)
 
 
-def classifier_options(options: Namespace) -> dict[str, Any]:
-    names = ("engine", "crop", "protocol", "scales", "top_k", "threads", "batch_size")
-    return {name: getattr(options, name) for name in names if name in options}
+def classifier_settings(options: Namespace) -> ClassifierSettings:
+    names = [field.name for field in fields(ClassifierSettings) if field.name in options]
+    return ClassifierSettings(**{name: getattr(options, name) for name in names})
 
 
 def classifier_for(options: Namespace, images: int = 0) -> Classifier:
-    return Classifier(weights_for(options), expected_images=images, **classifier_options(options))
+    settings = classifier_settings(options)  # checked before any download
+    return Classifier.with_settings(weights_for(options), settings, images)
 
 
 def named_paths(options: Namespace) -> list[str]:
@@ -143,16 +148,23 @@ def watch(items: Iterable[T], total: int) -> Iterator[T]:
     return Progress(total).over(items)
 
 
-def check_outputs(options: Namespace, inputs: Sequence[Any], resuming: bool = False) -> None:
-    """Check the output and the one plot, where the verb has them, before the long work."""
+def claim_outputs(options: Namespace, held: ExitStack, inputs: Sequence[Input], resuming: bool = False) -> None:
+    """Check and lock the output and the one plot, where the verb has them, before the long work."""
     require_different_outputs(options)
-    inputs = [*inputs, chosen_file(options.weights)]
+    inputs = [*inputs, *other_inputs(options)]
     if options.output:
-        check_output(options.output, options.overwrite or resuming, inputs)
+        held.enter_context(claimed(options.output, options.overwrite or resuming, inputs))
     if getattr(options, "plot", None):
-        from vgg16.plots import check_plot_file
+        from vgg16.plots import check_plot_name
 
-        check_plot_file(options.plot, options.overwrite, inputs)
+        check_plot_name(options.plot)
+        held.enter_context(claimed(options.plot, options.overwrite, inputs))
+
+
+def other_inputs(options: Namespace) -> list[Input]:
+    """The files besides photos that a run reads."""
+    named = [getattr(options, name, None) for name in ("files_from", "labels")]
+    return [*named, chosen_file(options.weights), sys.stdin.fileno()]
 
 
 def require_different_outputs(options: Namespace) -> None:
@@ -162,9 +174,16 @@ def require_different_outputs(options: Namespace) -> None:
             raise UsageError(f"--{taken[real]} and --{name} need different names")
 
 
-def closing_summary(verb: str, images: int, failed: int, passed_over: int) -> int:
+def closing_summary(verb: str, images: int, failed: int, passed_over: int, changes: Changes | None = None) -> int:
     """Say how a run over several files went, and return its exit status."""
-    if images > 1 or passed_over:
-        done = f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed"
-        notice(f"{done}; {passed_over:,} other files passed over")
-    return 1 if failed else 0
+    line = f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed"
+    line += f"; {passed_over:,} other files passed over"
+    if changes:
+        line += f". Resumed: {changes.kept:,} kept, {changes.new:,} new, {changes.changed:,} changed"
+        line += f", {changes.retried:,} tried again, {changes.gone:,} gone"
+    unreachable = changes.unreachable if changes else 0
+    if unreachable:
+        line += f"; {unreachable:,} of those kept are in folders that can't be reached now"
+    if images > 1 or passed_over or changes:
+        notice(line)
+    return 1 if failed or unreachable else 0

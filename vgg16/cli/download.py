@@ -5,10 +5,10 @@ example:
 """
 
 from argparse import ArgumentParser, Namespace
-
-import numpy as np
+from contextlib import ExitStack
 
 from vgg16 import cache
+from vgg16.classifier import Classifier
 from vgg16.cli import common
 
 
@@ -16,9 +16,7 @@ def add_options(parser: ArgumentParser) -> None:
     common.add_weights(parser)
 
 
-def run(options: Namespace) -> int:
-    classifier = common.classifier_for(options)
-    classifier.trace(blank := np.zeros((1, 1, 3), np.uint8))  # these two compile the kernels
-    classifier.classify(blank)
+def run(options: Namespace, held: ExitStack) -> int:
+    Classifier(common.weights_for(options, verify=True)).prepare()
     common.notice(f"The weights are ready in {cache.root()}")
     return 0

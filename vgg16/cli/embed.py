@@ -6,10 +6,11 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 
 from vgg16.cli import common, ray
 from vgg16.cli.options import add_resume_or_overwrite
-from vgg16.embedding import POOLS, embed, save_embeddings
+from vgg16.embedding import POOLS, check_embeddings_name, embed, save_embeddings
 from vgg16.errors import UsageError
 
 
@@ -24,7 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=("npz", "parquet"), help="of the part files of --ray (default: npz)")
 
 
-def run(options: Namespace) -> int:
+def run(options: Namespace, held: ExitStack) -> int:
     if options.ray:
         from vgg16.distributed import Embed
 
@@ -32,7 +33,8 @@ def run(options: Namespace) -> int:
     if options.resume or options.format == "parquet":
         raise UsageError("--resume and Parquet need part files; for one machine, add --ray local")
     found = common.images_for(options)
-    common.check_outputs(options, [*found.paths, options.files_from])
+    check_embeddings_name(options.output)
+    common.claim_outputs(options, held, found.paths)
     embeddings = embed(
         common.classifier_for(options, len(found.paths)), common.sources(found.paths), options.layer, options.pool
     )

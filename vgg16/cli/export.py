@@ -6,6 +6,7 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 
 from vgg16.cli import common
 from vgg16.cli.options import add_overwrite
@@ -18,8 +19,8 @@ def add_options(parser: ArgumentParser) -> None:
     add_overwrite(parser)
 
 
-def run(options: Namespace) -> int:
+def run(options: Namespace, held: ExitStack) -> int:
     writer_for(options.output)
-    common.check_outputs(options, [])
+    common.claim_outputs(options, held, [])
     export(options.output, common.weights_for(options), options.overwrite)
     return 0

@@ -1,12 +1,46 @@
-"""Option types and options that need none of the library, so that light verbs start fast."""
+"""The parser, option types and options that need none of the library, so that light verbs start fast."""
 
-from argparse import ArgumentTypeError
+import argparse
+import re
 from typing import Any
+
+_LARGEST_NUMBER = 10**9
+
+
+class Parser(argparse.ArgumentParser):
+    """Refuses the options that argparse would drop in silence: empty ones, and all but the last of several."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+        self.register("action", None, _StoreOnce)
+
+    def with_flags(self, message: str) -> str:
+        """Spell the library's `name` and `name=value` as this verb's flags."""
+
+        def as_flag(match: re.Match[str]) -> str:
+            flag = "--" + match[1].replace("_", "-")
+            if flag not in self._option_string_actions:
+                return match[0]
+            return flag if match[2] in (None, "True") else f"{flag} {match[2]}"
+
+        return re.sub(r"`([a-z][a-z_0-9]*)(?:=([^`]+))?`", as_flag, message)
+
+
+class _StoreOnce(argparse.Action):
+    def __call__(self, parser: Any, options: Any, value: Any, option_string: str | None = None) -> None:
+        if value == "" and self.const != "":  # usually a shell variable that was never set
+            raise argparse.ArgumentError(self, "its value is empty")
+        given = vars(options).setdefault("options_given", set())
+        if option_string:
+            if self.dest in given and getattr(options, self.dest) != value:
+                raise argparse.ArgumentError(self, "it takes one value, and was given two")
+            given.add(self.dest)
+        setattr(options, self.dest, value)
 
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    if not re.fullmatch(r"[0-9]{1,10}", text) or not 1 <= int(text) <= _LARGEST_NUMBER:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {_LARGEST_NUMBER:,}, not {text[:40]!r}")
     return int(text)
 
 

@@ -4,15 +4,14 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vgg16.classifier import Classifier, LayerTrace
 from vgg16.errors import UsageError
 from vgg16.images import Picture
-from vgg16.outputs import check_output, writing
-from vgg16.report import open_report, thumbnail
+from vgg16.outputs import Input, check_output, claimed, locked, writing
+from vgg16.report import check_report_name, open_report, thumbnail
 from vgg16.results import Result
 from vgg16.writers import printable
 
@@ -30,26 +29,25 @@ def add_options(parser: ArgumentParser) -> None:
 class Pictures:
     """Checks the options before the run, then draws as results arrive."""
 
-    def __init__(self, options: Namespace, paths: list[str], inputs: Sequence[Any]) -> None:
+    def __init__(self, options: Namespace, paths: list[str], inputs: Sequence[Input], held: ExitStack) -> None:
         self._options = options
         self._pyplot: Any = None
         self._report: Any = None
         self._explainer: Any = None
-        self._keeps_picture = bool(options.trace or options.plot or options.show)
+        self.keeps_picture = bool(options.trace or options.plot or options.show)
         if options.explain is not None and not (options.plot or options.show):
             raise UsageError("--explain draws on a figure: add --plot FILE or --show")
         if options.resume and (options.plot or options.report):
             raise UsageError("--resume would leave earlier photos out of --plot and --report; run those afresh")
         if options.report:
-            check_output(options.report, options.overwrite, inputs)
-        self._files = iter(_plot_files(options, paths, inputs) if options.plot else ())
+            check_report_name(options.report)
+            held.enter_context(claimed(options.report, options.overwrite, inputs))
+        self._files = iter(_plot_files(options, paths, inputs, held) if options.plot else ())
         if options.show:
             self._pyplot = _window_maker()
 
     def start(self, classifier: Classifier, stack: ExitStack) -> None:
         self._classifier = classifier
-        if self._keeps_picture:  # each waiting result holds its picture, so let few wait
-            classifier.pipeline = replace(classifier.pipeline, batch_size=1)
         if self._options.explain is not None:
             from vgg16.explanation import Explainer
 
@@ -57,9 +55,9 @@ class Pictures:
         if self._options.report:
             self._report = stack.enter_context(open_report(self._options.report))
 
-    def look(self, picture: Picture) -> tuple[Picture | None, bytes | None]:
+    def preview(self, picture: Picture) -> tuple[Picture | None, bytes | None]:
         """Runs on the decoding threads."""
-        return picture if self._keeps_picture else None, thumbnail(picture) if self._report else None
+        return picture if self.keeps_picture else None, thumbnail(picture) if self._report else None
 
     def add(self, result: Result, picture: Picture | None, jpeg: bytes | None, traces: list[LayerTrace]) -> None:
         if self._report:
@@ -80,13 +78,14 @@ class Pictures:
             self._pyplot.show()
 
 
-def _plot_files(options: Namespace, paths: list[str], inputs: Sequence[Any]) -> list[Path]:
+def _plot_files(options: Namespace, paths: list[str], inputs: Sequence[Input], held: ExitStack) -> list[Path]:
     """One for each path. `figures.svg` with several images means `figures/NAME.svg`."""
-    from vgg16.plots.style import SUFFIXES, check_plot_file
+    from vgg16.plots.style import SUFFIXES, check_plot_name
 
     target = Path(options.plot)
     if len(paths) == 1 and target.suffix and not target.is_dir():
-        check_plot_file(target, options.overwrite, inputs)
+        check_plot_name(target)
+        held.enter_context(claimed(target, options.overwrite, inputs))
         return [target]
     is_format = target.suffix.lower() in SUFFIXES and not target.is_dir()
     folder, suffix = (target.with_suffix(""), target.suffix) if is_format else (target, ".png")
@@ -94,6 +93,7 @@ def _plot_files(options: Namespace, paths: list[str], inputs: Sequence[Any]) -> 
         if folder.exists():
             raise UsageError(f"several plots need a folder, and {folder} is a file")
         check_output(folder, overwrite=False)
+    held.enter_context(locked(folder))
     files, taken = [], set()
     for number, path in enumerate(paths, 1):
         name = printable(os.path.basename(path)).replace("\\", "_").encode()[-_MOST_NAME_BYTES:].decode(errors="ignore")
@@ -102,7 +102,7 @@ def _plot_files(options: Namespace, paths: list[str], inputs: Sequence[Any]) -> 
         taken.add(name.casefold())
         files.append(folder / (name + suffix))
     if existing := [file for file in files if file.exists()]:
-        real_inputs = {os.path.realpath(path) for path in inputs if path}
+        real_inputs = {os.path.realpath(path) for path in inputs if isinstance(path, str | Path)}
         for file in existing:
             check_output(file, options.overwrite, real_inputs & {os.path.realpath(file)})
     return files

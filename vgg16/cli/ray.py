@@ -5,8 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from vgg16.cli import common
+from vgg16.cli import common, streams
 from vgg16.errors import UsageError
+from vgg16.resuming import Changes
 
 if TYPE_CHECKING:
     from vgg16.distributed import Classify, Embed
@@ -36,17 +37,15 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
         resume=options.resume,
         overwrite=options.overwrite,
         watch=common.watch,
-        **common.classifier_options(options),
+        settings=common.classifier_settings(options),
     )
+    changes = None
     if options.resume and (totals.added < totals.images or totals.vanished):
-        common.notice(
-            f"Resumed: {totals.kept:,} kept, {totals.changed:,} changed, {totals.retried:,} tried again, "
-            f"{totals.added:,} added, {totals.vanished:,} vanished"
-        )
-    return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over)
+        changes = Changes(totals.kept, totals.changed, totals.retried, totals.added, totals.vanished)
+    return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over, changes)
 
 
 def _keep_standard_error_for_python() -> None:
     """Ray's C++ core logs to descriptor 2 at any log level. Its own log files have the same lines."""
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
+    sys.stderr = streams.forgiving(os.fdopen(os.dup(2), "wb"))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

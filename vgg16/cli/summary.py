@@ -7,11 +7,13 @@ examples:
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from dataclasses import replace
 
 from vgg16.architecture import NAMES, Architecture
 from vgg16.cli.options import add_overwrite, positive
 from vgg16.errors import UsageError
+from vgg16.outputs import claimed
 from vgg16.summary import LayerSummary, summarise
 from vgg16.writers import shape_text
 
@@ -29,14 +31,17 @@ def add_options(parser: ArgumentParser) -> None:
     add_overwrite(parser)
 
 
-def run(options: Namespace) -> int:
+def run(options: Namespace, held: ExitStack) -> int:
     changes = {name: value for name in ("classes", "size", "steps") if (value := getattr(options, name))}
     architecture = replace(_architecture(options), **changes)
+    if options.steps and architecture.name != "dfrnn":
+        raise UsageError("--steps applies to the dfrnn architecture only")
     rows = summarise(architecture)
     if options.plot:
-        from vgg16.plots import architecture_figure, check_plot_file, save_figure
+        from vgg16.plots import architecture_figure, check_plot_name, save_figure
 
-        check_plot_file(options.plot, options.overwrite, [options.network, options.weights])
+        check_plot_name(options.plot)
+        held.enter_context(claimed(options.plot, options.overwrite, [options.network, options.weights]))
         save_figure(architecture_figure(architecture), options.plot)
     print(_LINE.format("Layer", "Output shape", "Parameters", "Multiply-adds", "Activations", "Receptive field"))
     for row in rows:

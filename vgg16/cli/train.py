@@ -5,13 +5,16 @@ examples:
   vgg16 train flowers/ -o tuned.safetensors --method finetune --epochs 5 --plot curves.png
 """
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from contextlib import ExitStack
 from dataclasses import fields
 
 from vgg16.architecture import NAMES
 from vgg16.cli import common
 from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
 from vgg16.training import train
+from vgg16.training.data import photo_files
 from vgg16.training.history import Listener
 from vgg16.training.settings import AUGMENTATIONS, METHODS, OPTIMIZERS, Settings
 
@@ -34,7 +37,9 @@ def add_options(parser: ArgumentParser) -> None:
     head = parser.add_argument_group("head")
     head.add_argument("--copies", type=int, metavar="N", help="augmented copies of each photo (default: 0)")
     head.add_argument(
-        "--no-refit", dest="refit", action="store_const", const=False, help="never learn from validation photos"
+        "--refit",
+        action=BooleanOptionalAction,
+        help="also learn from the validation photos at the end (default: only from those that we held out)",
     )
 
     descent = parser.add_argument_group("finetune and scratch")
@@ -51,14 +56,17 @@ def add_options(parser: ArgumentParser) -> None:
     descent.add_argument("--start-from", metavar="FILE", help="scratch: copy the layers of a shallower model")
 
 
-def run(options: Namespace) -> int:
-    common.check_outputs(options, [options.start_from, options.labels], resuming=options.resume)
+def run(options: Namespace, held: ExitStack) -> int:
+    inputs = [options.start_from, options.photos]
+    if options.plot and os.path.isfile(options.plot):  # it may be one of the photos
+        inputs += photo_files(options.photos, options.labels)
+    common.claim_outputs(options, held, inputs, resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     trained = train(
         options.photos,
         options.output,
         labels=options.labels,
-        weights=None if options.method == "scratch" else common.weights_for(options),
+        weights=options.weights if options.method == "scratch" else common.weights_for(options),
         overwrite=options.overwrite,
         resume=options.resume,
         listener=Listener(common.notice, common.watch),

@@ -13,9 +13,9 @@ from unittest.mock import Mock, patch
 from urllib.parse import urlsplit
 
 from vgg16.errors import ClusterError, UsageError
-from vgg16.pipeline import usable_cores
+from vgg16.threads import usable_cores
 
-_ADVICE = "start one with `ray start --head` and give its HOST:PORT, or use --ray local"
+_ADVICE = "start one with `ray start --head` and give its HOST:PORT, or use the address `local`"
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, what keeps every system on loopback
@@ -33,7 +33,7 @@ def prepare(address: str) -> None:
         UsageError: Ray is not installed, the address is malformed, or nothing answers at it.
     """
     if not all(map(find_spec, ("ray", "pyarrow"))):
-        raise UsageError('--ray needs the ray extra: run `pip install ".[ray]"` in the project')
+        raise UsageError('running on Ray needs the ray extra: run `pip install ".[ray]"` in the project')
     if address == "local":
         os.environ.update(_PRIVATE)
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
@@ -143,6 +143,6 @@ def _refusal(reason: str) -> ClusterError:
     import ray
 
     return ClusterError(
-        f"--ray local can't keep Ray {ray.__version__} off the network ({reason}); "
+        f"a local cluster can't keep Ray {ray.__version__} off the network ({reason}); "
         'run `pip install ".[ray]"` in the project to get a version that it can'
     )

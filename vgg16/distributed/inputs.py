@@ -62,13 +62,13 @@ class Inputs:
                 top = os.path.dirname(full)
                 is_deleted = "://" not in path and top in with_images and not os.path.lexists(full)
                 if full not in named and not is_deleted:
-                    return f"{path} is not among the inputs; name it too, or start again with --overwrite"
+                    return f"{path} is not among the inputs; name it too, or start again with `overwrite=True`"
             if top not in with_images:
-                return f"{top} is missing, unreadable or empty; restore it, or start again with --overwrite"
+                return f"{top} is missing, unreadable or empty; restore it, or start again with `overwrite=True`"
             if "://" not in path:
                 for folder in parents[: parents.index(top)]:
                     if folder not in found_in and _is_unreadable(folder):
-                        return f"{folder} can't be read; restore it, or start again with --overwrite"
+                        return f"{folder} can't be read; restore it, or start again with `overwrite=True`"
         return None
 
 

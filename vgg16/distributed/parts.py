@@ -12,7 +12,7 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 from vgg16.distributed.inputs import Item
 from vgg16.distributed.layouts import Layout, Row
 from vgg16.errors import UsageError
-from vgg16.outputs import PathLike, replacing, writing
-from vgg16.result_file import exclusive, require_recorded_settings, save_settings
+from vgg16.outputs import PathLike, locked, replacing, writing
+from vgg16.run_record import require_recorded_settings, save_settings
 
-_PART = re.compile(r"part-(\d{6,})\.(txt|jsonl|csv|npz|parquet)")
+_PART = re.compile(r"part-(\d{6,})\.(txt|jsonl|csv|tsv|npz|parquet)")
 
 
 class Entry(NamedTuple):
@@ -48,7 +48,8 @@ class Part:
 class PartFolder:
     """The parts in `path`, which have the given `layout`. Methods that write may raise StorageError."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(self, path: Path, layout: Layout, old_row_holds: Callable[[str], bool]) -> None:
+        self._old_row_holds = old_row_holds
         self.path, self.layout = path, layout
         self._records, self._earlier = path / ".records", path / ".earlier"
         self._old_journal = path / ".failed"  # marks a folder from the version that kept no records
@@ -89,7 +90,8 @@ class PartFolder:
             if item is None:
                 entries.append(Entry(row.path, None, row.failed))
             else:
-                entries.append(Entry(item.path, item.state if item.changed_ns < written_ns else None, row.failed))
+                is_right = item.changed_ns < written_ns and self._old_row_holds(item.path)
+                entries.append(Entry(item.path, item.state if is_right else None, row.failed))
         return entries
 
     def save_inferred_records(self, parts: list[Part]) -> None:
@@ -151,7 +153,12 @@ def _digest(data: bytes) -> str:
 
 @contextmanager
 def part_folder(
-    path: PathLike, layout: Layout, settings: dict[str, Any], resume: bool, overwrite: bool
+    path: PathLike,
+    layout: Layout,
+    settings: dict[str, Any],
+    resume: bool,
+    overwrite: bool,
+    old_row_holds: Callable[[str], bool],
 ) -> Iterator[PartFolder]:
     """Open the output folder, and keep other runs out of it.
 
@@ -161,6 +168,7 @@ def part_folder(
         settings: What the rows depend on, besides the images.
         resume: Keep its parts, which must have been made with the same settings.
         overwrite: Delete its parts.
+        old_row_holds: Whether version 0.2 gave the right answer for a path.
 
     Yields:
         The folder.
@@ -171,15 +179,17 @@ def part_folder(
     """
     folder = Path(path)
     if "://" in str(path) or (folder.exists() and not folder.is_dir()):
-        raise UsageError("with --ray, -o must name a folder on this machine")
+        raise UsageError("on Ray, the output must be a folder on this machine")
     with writing(folder):
         folder.mkdir(exist_ok=True)
-    with exclusive(folder / ".lock", str(folder)):
-        parts = PartFolder(folder, layout)
+    with locked(folder):
+        parts = PartFolder(folder, layout, old_row_holds)
         if parts.files() and resume:
             require_recorded_settings(folder / ".run", settings, str(folder))
         elif parts.files() and not overwrite:
-            raise UsageError(f"{folder} already holds parts; pass --resume to go on, or --overwrite to replace them")
+            raise UsageError(
+                f"{folder} already holds parts; pass `resume=True` to go on, or `overwrite=True` to replace them"
+            )
         else:
             parts.clear()
             save_settings(folder / ".run", settings)

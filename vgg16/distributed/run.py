@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from vgg16.classifier import protocol_for
 from vgg16.distributed import cluster
 from vgg16.distributed.inputs import Item, list_inputs
 from vgg16.distributed.parts import part_folder
 from vgg16.distributed.plan import Plan
 from vgg16.distributed.tasks import Embed, Task
 from vgg16.distributed.workers import run_shards
-from vgg16.errors import require_choice
+from vgg16.errors import UsageError
 from vgg16.outputs import PathLike
 from vgg16.pipeline import Watch
+from vgg16.protocols import Protocol
+from vgg16.resuming import old_rows_that_hold
+from vgg16.settings import ClassifierSettings
 from vgg16.weights import Weights, WeightsSource, as_weights
 
 
@@ -42,6 +44,7 @@ def run_on_ray(
     resume: bool = False,
     overwrite: bool = False,
     watch: Watch | None = None,
+    settings: ClassifierSettings | None = None,
     **options: Any,
 ) -> Totals:
     """Classify or embed images on Ray, and write the rows as part files, in input order.
@@ -55,7 +58,8 @@ def run_on_ray(
         resume: Bring the folder's parts up to date with the inputs, reusing the rows that are still right.
         overwrite: Replace the folder's parts.
         watch: Wraps the images as they finish, given their number, to show progress.
-        **options: Passed to each worker's Classifier.
+        settings: Those of each worker's Classifier. `threads` is the number of workers of a local cluster.
+        **options: Single settings, such as `top_k=3`.
 
     Returns:
         The counts of images. One that can't be used is an error row, not an exception.
@@ -67,18 +71,23 @@ def run_on_ray(
         StorageError: The folder can't be written.
         WeightsError: The weights can't be fetched or read.
     """
+    settings = replace(settings or ClassifierSettings(), **options)
+    if settings.threads and address != "local":
+        raise UsageError("a cluster's nodes say how many cores they have, so `threads` applies to a local one only")
     cluster.prepare(address)
     inputs = list_inputs([paths] if isinstance(paths, str) else paths)
     weights = as_weights(weights)
-    settings = _checked_settings(task, weights, options)
-    with part_folder(output, task.layout, settings, resume, overwrite) as folder, ExitStack() as stack:
+    protocol = settings.protocol_for(weights)
+    record = _run_record(task, weights, protocol, settings.top_k)
+    old_row_holds = old_rows_that_hold(weights, protocol)
+    with part_folder(output, task.layout, record, resume, overwrite, old_row_holds) as folder, ExitStack() as stack:
         plan = Plan(folder, inputs)
         if plan.work:  # before any part is touched, in case the cluster can't be reached
-            stack.enter_context(cluster.connected(address, options.get("threads")))
+            stack.enter_context(cluster.connected(address, settings.threads))
         plan.start()
 
         def images_done() -> Iterator[Item]:
-            for number, data, failed in run_shards(address, task, plan.work, weights, options):
+            for number, data, failed in run_shards(address, task, plan.work, weights, settings):
                 plan.complete(number, data, failed)
                 yield from plan.work[number]
 
@@ -90,15 +99,14 @@ def run_on_ray(
     return Totals(len(inputs.items), plan.failed, inputs.passed_over, **plan.counts)
 
 
-def _checked_settings(task: Task, weights: Weights, options: dict[str, Any]) -> dict[str, Any]:
+def _run_record(task: Task, weights: Weights, protocol: Protocol, top_k: int) -> dict[str, Any]:
     """What a resume must not change. Wrong options stop the run here, rather than on every worker.
 
     Existing folders hold these exact strings, so they must stay as they are whatever the classes become.
     """
-    protocol = protocol_for(weights, options.get("crop"), options.get("protocol", "single"), options.get("scales"))
     if isinstance(task, Embed):
-        if task.layer:
-            require_choice("the layer", task.layer, list(weights.architecture.layers))
+        if task.layer is not None:
+            weights.architecture.layer(task.layer)
         task_text = f"Embed(layer={task.layer!r}, pool={task.pool!r}, format={task.format!r})"
     else:
         task_text = f"Classify(format={task.format!r})"
@@ -106,4 +114,5 @@ def _checked_settings(task: Task, weights: Weights, options: dict[str, Any]) -> 
         f"Protocol(name={protocol.name!r}, recipe={protocol.recipe!r}, size={protocol.size}, "
         f"fill={tuple(protocol.fill)}, scales={tuple(protocol.scales)})"
     )
-    return {"weights": weights.fingerprint, "task": task_text, "protocol": protocol_text, "top-k": options.get("top_k")}
+    record: dict[str, Any] = {"weights": weights.fingerprint, "task": task_text, "protocol": protocol_text}
+    return record if isinstance(task, Embed) else record | {"top-k": top_k}

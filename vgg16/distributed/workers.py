@@ -5,12 +5,14 @@ import pickle
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from vgg16.classifier import Classifier
 from vgg16.distributed.inputs import Item
 from vgg16.distributed.tasks import Task
 from vgg16.errors import ClusterError
+from vgg16.settings import ClassifierSettings
 from vgg16.weights import Weights, receive_weights
 
 _MOST_TRIES = 3  # at one shard, or at starting one worker
@@ -19,7 +21,7 @@ _MOST_RESTARTS = 30  # of one worker for any reason, such as a crash before our 
 
 
 def run_shards(
-    address: str, task: Task, shards: dict[int, list[Item]], weights: Weights, options: dict[str, Any]
+    address: str, task: Task, shards: dict[int, list[Item]], weights: Weights, settings: ClassifierSettings
 ) -> Iterator[tuple[int, bytes, list[bool]]]:
     """Run `task` on each shard. Ray must be connected.
 
@@ -28,7 +30,7 @@ def run_shards(
         task: What to make of a shard.
         shards: The images of each shard, by its number.
         weights: Sent to the nodes that lack them.
-        options: Passed to each worker's Classifier.
+        settings: Those of each worker's Classifier.
 
     Yields:
         For each shard as it finishes: its number, its rows as a part file, and whether each image failed.
@@ -41,7 +43,7 @@ def run_shards(
 
     given_up = []
     try:
-        for row in _dataset(address, task, shards, weights, options).iter_rows():
+        for row in _dataset(address, task, shards, weights, settings).iter_rows():
             outcome = pickle.loads(row["outcome"])
             if outcome is None:
                 given_up.append(row["number"])
@@ -54,7 +56,7 @@ def run_shards(
         cause = str(error).strip().splitlines()[-1]
         raise ClusterError(
             f"a Ray worker failed ({cause}); the finished parts are kept: "
-            "check that every node has this package and enough memory, then --resume"
+            "check that every node has this package and enough memory, then pass `resume=True`"
         ) from error
     if given_up:
         raise _deadly_shards_error(shards, given_up)
@@ -66,11 +68,14 @@ def _deadly_shards_error(shards: dict[int, list[Item]], numbers: list[int]) -> C
     if len(numbers) > 1:
         text += f", the first of {len(numbers)} such shards"
     return ClusterError(
-        f"{text}; the finished parts are kept: remove the image at fault or give the nodes more memory, then --resume"
+        f"{text}; the finished parts are kept: "
+        "remove the image at fault or give the nodes more memory, then pass `resume=True`"
     )
 
 
-def _dataset(address: str, task: Task, shards: dict[int, list[Item]], weights: Weights, options: dict[str, Any]) -> Any:
+def _dataset(
+    address: str, task: Task, shards: dict[int, list[Item]], weights: Weights, settings: ClassifierSettings
+) -> Any:
     """A lazy Ray dataset with a row for each shard, as `_Worker` returns it."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -82,7 +87,7 @@ def _dataset(address: str, task: Task, shards: dict[int, list[Item]], weights: W
 
     resources = ray.cluster_resources()
     cores = max(1, int(resources.get("CPU", 1)))
-    gpus = int(resources.get("GPU", 0)) if options.get("engine") == "tensorflow" else 0
+    gpus = int(resources.get("GPU", 0)) if settings.engine == "tensorflow" else 0
     threads = max(1, cores // gpus - 1) if gpus else 1
 
     # On the driver's node, so that losing another node doesn't lose the counts.
@@ -102,7 +107,7 @@ def _dataset(address: str, task: Task, shards: dict[int, list[Item]], weights: W
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
         return ray.data.from_items(rows, override_num_blocks=len(rows)).map(
             _Worker,
-            fn_constructor_args=(task, weights_name, weights_reference, options | {"threads": threads}, tries),
+            fn_constructor_args=(task, weights_name, weights_reference, replace(settings, threads=threads), tries),
             compute=ray.data.ActorPoolStrategy(size=min(len(rows), gpus or cores), max_tasks_in_flight_per_actor=2),
             num_cpus=1,
             num_gpus=1 if gpus else 0,
@@ -132,7 +137,7 @@ class _Worker:
     """An actor that holds one Classifier. A shard's outcome is the task's result, or None if it was given up."""
 
     def __init__(
-        self, task: Task, weights_name: str, weights_reference: list[Any], options: dict[str, Any], tries: Any
+        self, task: Task, weights_name: str, weights_reference: list[Any], settings: ClassifierSettings, tries: Any
     ) -> None:
         import ray
 
@@ -141,7 +146,7 @@ class _Worker:
             raise ClusterError(f"it died {_MOST_TRIES} times while starting")
         weights = receive_weights(weights_name, lambda: Weights.from_description(*ray.get(weights_reference[0])))
         self._task, self._tries = task, tries
-        self._classifier = Classifier(weights, **options)
+        self._classifier = Classifier.with_settings(weights, settings)
         ray.get(tries.forget.remote(start))
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,6 @@ from vgg16.graph.device import has_gpu, is_out_of_memory, true_float32
 from vgg16.graph.network import Network, Tensor
 from vgg16.weights import Weights
 
-__all__ = ["GraphEngine", "has_gpu"]
-
 _FULL, _HALF = "float32", "mixed_float16"  # Keras's names for the two precisions
 _GPU_BATCH, _CPU_BATCH = 64, 8
 # Two scores that each move this far change a probability by at most half a point.
@@ -42,6 +40,8 @@ class GraphEngine:
         DeviceMemoryError: The weights don't fit on the device.
         UsageError: `batch_size` is below 1.
     """
+
+    name = "tensorflow"
 
     def __init__(
         self,
@@ -102,6 +102,15 @@ class GraphEngine:
         if len(outputs) == 1:
             return outputs[0]
         return {name: np.concatenate([output[name] for output in outputs]) for name in names}
+
+    def run_head(self, given: Arrays, layers: Sequence[str]) -> Arrays:
+        """The outputs of layers in the head, from those of earlier ones, in float32."""
+        with self._turn, true_float32(), _naming_memory_errors("the head"):
+            tensors = {name: ops.convert_to_tensor(array) for name, array in given.items()}
+            return {name: _to_numpy(tensor) for name, tensor in self._network(_FULL).forward(tensors, layers).items()}
+
+    def verify(self) -> None:
+        """There is nothing to check: the weights were copied to the device when the engine was made."""
 
     def each_layer(self, pixels: np.ndarray, threads: int = 1) -> Iterator[tuple[str, np.ndarray]]:
         """Compute one layer a step, in float32.
@@ -169,8 +178,10 @@ class GraphEngine:
         """Half precision must match full on the first batch, and is dropped for good if it ever overflows."""
         half = self._predict(_HALF, names, pixels)
         if names not in self.half_is_safe:
-            full = self._predict(_FULL, names, pixels)
-            self.half_is_safe[names] = all(_is_close(name, half[name], full[name]) for name in names)
+            full, scores = self._predict(_FULL, names, pixels), self._weights.architecture.output_layer
+            self.half_is_safe[names] = all(
+                _is_close(half[name], full[name], are_scores=name == scores) for name in names
+            )
             return full
         if all(np.isfinite(array).all() for array in half.values()):
             return half
@@ -216,9 +227,9 @@ class _Outputs(keras.Model):
         return {name: ops.cast(tensor, "float32") for name, tensor in found.items()}
 
 
-def _is_close(name: str, half: np.ndarray, full: np.ndarray) -> bool:
+def _is_close(half: np.ndarray, full: np.ndarray, are_scores: bool) -> bool:
     """Whether the layer's output in half precision is near enough to its output in float32."""
-    if name != "fc8":
+    if not are_scores:
         return bool(np.abs(half - full).max() <= _HALF_RELATIVE_ERROR * np.abs(full).max())
     best = np.argsort(-full, axis=1)[:, :5]  # only likely classes carry any probability
     return bool(np.ptp(np.take_along_axis(half - full, best, 1), axis=1).max() <= 2 * _HALF_SCORE_ERROR)

@@ -14,13 +14,13 @@ from vgg16.architecture import Layer
 from vgg16.engine import Arrays, check_pixels
 from vgg16.native.layout import tile_for
 from vgg16.native.operations import Map, Operations, Workspace
-from vgg16.native.packing import packed_weights
+from vgg16.native.packing import PackedWeights
 from vgg16.native.targets import Target, runnable_targets
 from vgg16.weights import Weights
 
-# Up to this layer the activations are large, so images go one at a time. After it the weights are large, so a few
+# Up to the end of this block the activations are large, so images go one at a time. After it the weights are large, so a few
 # images share each fetch of them. The dense layers take the whole batch.
-_LAST_SINGLE_LAYER = "pool3"
+_LAST_SINGLE_BLOCK = 3
 _IMAGES_TOGETHER = 6
 
 _Outputs = Iterator[tuple[str, np.ndarray]]  # layers' names and outputs, each valid until the next is asked for
@@ -37,19 +37,21 @@ class _Step:
 class NativeEngine:
     """The `Engine` that runs our own compiled kernels on the CPU."""
 
+    name = "native"
     batch_size = 18
 
     def __init__(self, weights: Weights, target: Target | None = None) -> None:
         self.target = target or runnable_targets()[0]
-        self._architecture = weights.architecture
+        self._weights, self._architecture = weights, weights.architecture
         self._mean = np.array(weights.mean[::-1], np.float32)
-        self._packed = packed_weights(weights, self.target)
+        self._packed = PackedWeights(weights, self.target)
         self._idle: list[Workspace] = []
 
     def run(self, pixels: np.ndarray, layers: Sequence[str], threads: int = 1) -> Arrays:
+        check_pixels(pixels)
         early, late, dense = _stages(self._architecture.needed_for(layers), layers)
         needed_at_end = {*layers, *(name for step in dense for name in step.layer.sources)}
-        with self._operations(pixels, threads) as operations:
+        with self._operations(threads) as operations:
 
             def convolutions(group: Arrays) -> _Outputs:
                 halfway = _in_groups(partial(self._run_steps, operations, early), group, 1)
@@ -62,17 +64,26 @@ class NativeEngine:
             found |= _in_groups(partial(self._run_steps, operations, dense), found, len(pixels))
         return {name: found[name].astype(np.float32, copy=False) for name in layers}
 
+    def run_head(self, given: Arrays, layers: Sequence[str]) -> Arrays:
+        steps = _steps_for(self._architecture.needed_for(layers, given), layers)
+        with self._operations(threads=1) as operations:
+            return dict(self._run_steps(operations, steps, given))
+
+    def verify(self) -> None:
+        if not self._packed.is_intact():
+            self._packed = PackedWeights(self._weights, self.target, thorough=True)
+
     def each_layer(self, pixels: np.ndarray, threads: int = 1) -> Iterator[tuple[str, np.ndarray]]:
+        check_pixels(pixels)
         names = list(self._architecture.layers)
         steps = _steps_for(self._architecture.needed_for(names), names)
-        with self._operations(pixels, threads) as operations:
+        with self._operations(threads) as operations:
             yield "input", pixels
             yield from self._run_steps(operations, steps, {"input": pixels})
 
     @contextmanager
-    def _operations(self, pixels: np.ndarray, threads: int) -> Iterator[Operations]:
+    def _operations(self, threads: int) -> Iterator[Operations]:
         """Lend one caller a workspace. After an error it is dropped, since some of its buffers are still out."""
-        check_pixels(pixels)
         try:
             workspace = self._idle.pop()
         except IndexError:
@@ -120,7 +131,7 @@ class NativeEngine:
     def _convolve(self, operations: Operations, layer: Layer, pool: bool, source: Map | np.ndarray) -> Map:
         if isinstance(source, Map):
             bordered = source
-        elif layer.sources == ("input",):
+        elif layer.is_first:
             bordered = operations.from_pixels(source, self._mean)
         else:
             bordered = operations.to_map(source)
@@ -133,9 +144,8 @@ class NativeEngine:
 
 def _stages(plan: list[Layer], wanted: Sequence[str]) -> list[list[_Step]]:
     """The steps that take one image at a time, those that take a few, and the dense layers."""
-    names = [layer.name for layer in plan]
     dense_start = next((index for index, layer in enumerate(plan) if layer.kind == "dense"), len(plan))
-    single_end = names.index(_LAST_SINGLE_LAYER) + 1 if _LAST_SINGLE_LAYER in names else dense_start
+    single_end = sum(1 for layer in plan if layer.block <= _LAST_SINGLE_BLOCK)
     stages = []
     for start, stop in pairwise([0, single_end, dense_start, len(plan)]):
         read_later = [name for layer in plan[stop:] for name in layer.sources]

@@ -13,6 +13,7 @@ from vgg16 import cache
 from vgg16.native.layout import Conv, Dense, Pool
 from vgg16.native.signatures import Signature
 from vgg16.native.targets import TARGETS, Target
+from vgg16.threads import no_fork
 
 Specification = Conv | Pool | Dense  # everything that a compiled kernel is specialised for
 
@@ -44,16 +45,23 @@ class Kernel:
 @functools.cache
 def kernel(specification: Specification) -> Kernel:
     """Load a kernel, compiling it first if the cache lacks it."""
-    name = cache.key(specification, binding.get_process_triple())
+    with no_fork:
+        name = cache.key(specification, binding.get_process_triple())
 
     def build(into: Path) -> None:
-        machine = target_machine(specification.target)
-        module = optimised(specification, machine)
-        module.get_function("kernel").name = name
-        (into / "kernel.o").write_bytes(machine.emit_object(module))
+        with no_fork:
+            (into / "kernel.o").write_bytes(_compile(specification, name))
 
     folder = cache.entry(cache.root() / "kernels" / name, f"{source_version()} LLVM {binding.llvm_version_info}", build)
-    return Kernel((folder / "kernel.o").read_bytes(), name, specification.signature)
+    with no_fork:
+        return Kernel((folder / "kernel.o").read_bytes(), name, specification.signature)
+
+
+def _compile(specification: Specification, name: str) -> bytes:
+    machine = target_machine(specification.target)
+    module = optimised(specification, machine)
+    module.get_function("kernel").name = name
+    return machine.emit_object(module)
 
 
 @functools.cache

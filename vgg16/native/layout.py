@@ -13,7 +13,7 @@ Tile = tuple[int, int]  # the rows and columns of output pixels that are compute
 
 # The tile of each block of the network. Larger tiles multiply less but round worse, which matters more in later
 # layers. These also leave little waste on maps of 224, 112, 56, 28 and 14 pixels.
-TILES = {"1": (6, 8), "2": (6, 6), "3": (4, 7), "4": (4, 7), "5": (5, 5)}
+TILES = {1: (6, 8), 2: (6, 6), 3: (4, 7), 4: (4, 7), 5: (5, 5)}
 _FIRST_TILE = (4, 4)  # conv1_1's weights for this tile just fit the first-level cache
 _SIDES = {side for tile in (_FIRST_TILE, *TILES.values()) for side in tile}
 
@@ -50,10 +50,9 @@ def aligned_empty(size: int, dtype: "np.typing.DTypeLike" = np.float32) -> np.nd
 
 
 def tile_for(layer: Layer) -> Tile:
-    if layer.sources == ("input",):
+    if layer.is_first:
         return _FIRST_TILE
-    block = layer.weights.removeprefix("conv")[0]
-    return TILES[block]
+    return TILES[layer.block]
 
 
 def stored_channels(channels: int) -> int:

@@ -1,6 +1,7 @@
 """Weights in the order and precision that the kernels read."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from vgg16.native.jit import source_version
 from vgg16.native.layout import CHUNK, COLOURS, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
 from vgg16.native.targets import Target
 from vgg16.native.transforms import kernel_matrix, rounding_harm
-from vgg16.weights import Weights
+from vgg16.weights import Weights, as_weights
 
 _INT16_MAX = 32_767
 _TINY = 1e-30  # keeps an all-zero vector from dividing by zero
@@ -27,28 +28,41 @@ class Packed(NamedTuple):
     offsets: np.ndarray = np.zeros(1, np.int32)  # where a crossed sum starts
 
 
-def packed_weights(weights: Weights, target: Target) -> dict[str, Packed]:
-    """Mapped from the cache when the weights came from a file."""
-    layers = weights.architecture.weighted
-    if weights.folder is None:
-        weights.check()
-        return {name: _pack(layer, *weights[name], target) for name, layer in layers.items()}
+class PackedWeights(dict[str, Packed]):
+    """Each layer's packed weights by name. They are mapped from the cache when the weights came from there."""
 
-    def parts() -> Iterator[tuple[str, np.ndarray]]:
-        for name, layer in layers.items():
-            for part, array in _pack(layer, *weights[name], target)._asdict().items():
-                yield f"{name}.{part}", array
+    def __init__(self, weights: Weights, target: Target, thorough: bool = False) -> None:
+        """With `thorough`, a cached copy is read through, and built again if it is damaged."""
+        self._mapped = None
+        if weights.folder is None:
+            weights.check()
+            self.update(_pack_all(weights, target))
+            return
 
-    version = source_version() + weights.fingerprint
-    folder = cache.entry(weights.folder / target.name, version, lambda into: cache.save_arrays(into, parts()))
-    arrays = cache.mapped_arrays(folder)
-    return {name: Packed(*(arrays[f"{name}.{part}"] for part in Packed._fields)) for name in layers}
+        def build(into: Path) -> None:
+            layers = _pack_all(weights, target)
+            parts = ((f"{name}.{part}", array) for name, packed in layers for part, array in packed._asdict().items())
+            cache.save_arrays(into, parts)
+
+        folder = cache.entry(weights.folder / target.name, source_version() + weights.fingerprint, build, thorough)
+        self._mapped = cache.MappedArrays(folder)
+        for name in weights.architecture.weighted:
+            self[name] = Packed(*(self._mapped[f"{name}.{part}"] for part in Packed._fields))
+
+    def is_intact(self) -> bool:
+        return self._mapped is None or self._mapped.is_intact()
+
+
+def _pack_all(weights: Weights, target: Target) -> Iterator[tuple[str, Packed]]:
+    checked = as_weights(weights)
+    for name, layer in checked.architecture.weighted.items():
+        yield name, _pack(layer, *checked[name], target)
 
 
 def _pack(layer: Layer, kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
     if layer.kind == "dense":
         return pack_dense(kernel, bias)
-    if layer.sources == ("input",):
+    if layer.is_first:
         return pack_first(kernel, bias, target, tile_for(layer))
     return pack_convolution(kernel, bias, target, tile_for(layer))
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from vgg16.threads import no_fork
+
 
 @dataclass(frozen=True)
 class Target:
@@ -71,10 +73,11 @@ TARGETS = {
 
 def runnable_targets() -> list[Target]:
     """The targets that this CPU can run, best first."""
-    from llvmlite import binding
+    with no_fork:
+        from llvmlite import binding
 
-    family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
-    features = binding.get_host_cpu_features() if family == "x86_64" else {}
+        family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+        features = binding.get_host_cpu_features() if family == "x86_64" else {}
     return [
         target
         for target in TARGETS.values()

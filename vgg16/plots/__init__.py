@@ -3,11 +3,11 @@
 from vgg16.plots.architecture import architecture_figure
 from vgg16.plots.photo import result_figure
 from vgg16.plots.scores import evaluation_figure, history_figure
-from vgg16.plots.style import check_plot_file, save_figure
+from vgg16.plots.style import check_plot_name, save_figure
 
 __all__ = [
     "architecture_figure",
-    "check_plot_file",
+    "check_plot_name",
     "evaluation_figure",
     "history_figure",
     "result_figure",

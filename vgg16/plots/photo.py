@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from vgg16.classifier import Classifier, LayerTrace
 from vgg16.explanation import Explanation
-from vgg16.images import Picture, Source, load_picture
-from vgg16.plots.style import BLUE, fitted, literal, path_tail
+from vgg16.images import Source, file_of, load_picture
+from vgg16.plots.style import BLUE, fitted, literal, note_inputs, path_tail
 from vgg16.preprocess import kept_part
 from vgg16.results import Result
 
@@ -20,7 +20,7 @@ _MOST_BARS = 20
 
 def result_figure(
     classifier: Classifier,
-    image: Source | Picture,
+    image: Source,
     result: Result,
     explanation: Explanation | None = None,
     traces: Sequence[LayerTrace] = (),
@@ -28,13 +28,14 @@ def result_figure(
 ) -> Figure:
     """The original, the crop and the network's input beside the best classes, in a new figure or `figure`."""
     protocol = classifier.protocol
-    picture = image if isinstance(image, Picture) else load_picture(image, max(protocol.scales))
+    picture = load_picture(image, max(protocol.scales))
     pools = [trace for trace in traces if trace.name.startswith("pool")]
     predictions = result.predictions[:_MOST_BARS]
     panels, top = 4 if explanation else 3, max(3.0, 0.36 * len(predictions))
     width = 2.45 * panels + 4.6
     height = top + len(pools) * (width - 0.8) / _CHANNELS * 1.12
     figure = figure or Figure()
+    note_inputs(figure, [file_of(image), result.path, classifier.weights.file])
     figure.set_size_inches(width, height)
     figure.set_layout_engine("constrained")
     upper, lower = (

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vgg16.errors import ImageError
 from vgg16.images import load_picture
-from vgg16.plots.style import BLUE, ORANGE, fitted, literal
+from vgg16.plots.style import BLUE, ORANGE, fitted, literal, note_inputs
 
 if TYPE_CHECKING:
     from vgg16.evaluation import Evaluation
@@ -22,6 +22,7 @@ _MOST_CLASSES = 30
 
 def evaluation_figure(evaluation: "Evaluation") -> Figure:
     figure = Figure(figsize=(15, 8), layout="constrained")
+    note_inputs(figure, evaluation.inputs)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.25, 1])[0]
     figure.suptitle(f"Top-1 {evaluation.top1:.1%} and top-5 {evaluation.top5:.1%} on {evaluation.images:,} images")
     _confusion_matrix(left.subplots(), evaluation)

@@ -5,18 +5,21 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 
 from vgg16.errors import UsageError
-from vgg16.outputs import PathLike, check_output, replacing
+from vgg16.outputs import Input, PathLike, claimed, replacing
 from vgg16.writers import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 BLUE, ORANGE = "#2f6fb0", "#d9822b"
 _MAIN_FONT = "DejaVu Sans"
+
+_inputs: WeakKeyDictionary[Figure, list[Input]] = WeakKeyDictionary()
 
 
 def fitted(text: str, width: int, lines: int = 2) -> str:
@@ -34,15 +37,25 @@ def literal(*texts: str) -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": list(dict.fromkeys(families))}
 
 
-def check_plot_file(path: PathLike, overwrite: bool, inputs: Iterable[PathLike | None] = ()) -> None:
+def check_plot_name(path: PathLike) -> None:
     if Path(path).suffix.lower() not in SUFFIXES:
         raise UsageError(f"a plot's name must end in {', '.join(SUFFIXES)}, and {path} doesn't")
-    check_output(path, overwrite, inputs)
+
+
+def note_inputs(figure: Figure, inputs: Iterable[Input]) -> None:
+    """Remember the files that a figure was made from, so that saving it never replaces one."""
+    _inputs[figure] = list(inputs)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
+    """Write a figure as PNG, SVG or PDF, by the name's ending, replacing any earlier file of that name.
+
+    Raises UsageError for another ending or for a file that the figure was made from, and StorageError if it
+    can't be written.
+    """
+    check_plot_name(path)
+    with claimed(path, overwrite=True, inputs=_inputs.get(figure, ())), replacing(path) as partial:
+        figure.savefig(partial, dpi=100, format=Path(path).suffix[1:].lower())
 
 
 @cache

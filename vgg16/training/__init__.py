@@ -12,7 +12,8 @@ from vgg16.architecture import FIRST_BLOCKS, Architecture
 from vgg16.classifier import Classifier
 from vgg16.errors import UsageError
 from vgg16.exporting import export
-from vgg16.outputs import PathLike, check_output
+from vgg16.outputs import PathLike, check_output, claimed, file_state, refuse_inputs
+from vgg16.protocols import Protocol
 from vgg16.training.augment import Augmenter
 from vgg16.training.checkpoint import Checkpoint, State
 from vgg16.training.data import Data, Split, load_data
@@ -20,7 +21,7 @@ from vgg16.training.features import layer_outputs
 from vgg16.training.head import Features, familiarity, fit_head
 from vgg16.training.history import Listener, Step, calibrating_factor
 from vgg16.training.settings import Settings
-from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file, load_weights
+from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file
 from vgg16.weights.model import FAMILIAR
 
 
@@ -47,29 +48,43 @@ def train(
     settings, listener = Settings(**options).resolved(), listener or Listener()
     if Path(output).suffix != ".safetensors":
         raise UsageError(f"the model's name must end in .safetensors, and {output} doesn't")
-    saved = Path(f"{output}.checkpoint")
-    if saved.exists() and not (resume or overwrite):
-        raise UsageError(f"{saved} holds an unfinished run; pass --resume to go on, or --overwrite to start again")
-    resume = resume and saved.exists()
-    overwrite = overwrite or resume  # the run that left the checkpoint had leave to write there
-    check_output(output, overwrite, [chosen_file(weights), settings.start_from and chosen_file(settings.start_from)])
-    base = None if settings.method == "scratch" else as_weights(weights)
-    architecture = _architecture(settings, base)
-    data = load_data(photos, labels, settings.seed, listener)
-    run = _Run(settings, data, replace(architecture, classes=len(data.labels)), listener)
-    checkpoint = Checkpoint(saved, _identity(settings, data, base))
-    state = checkpoint.load() if resume else None
-    if base and settings.method == "head":
-        model, history, best = run.with_head(base)
-    else:
-        from vgg16.training.descent import Descent
+    if settings.method == "scratch" and weights is not None:
+        raise UsageError("the scratch method uses no `weights`; to copy an earlier model's layers, use `start_from`")
+    read = [labels, photos, chosen_file(weights), settings.start_from and chosen_file(settings.start_from)]
+    with claimed(output, overwrite or resume, read):
+        saved = Path(f"{output}.checkpoint")
+        if saved.exists() and not (resume or overwrite):
+            raise UsageError(
+                f"{saved} holds an unfinished run; pass `resume=True` to go on, or `overwrite=True` to start again"
+            )
+        resume = resume and saved.exists()
+        if not resume:
+            check_output(output, overwrite)
+        base = None if settings.method == "scratch" else as_weights(weights)
+        architecture = _architecture(settings, base)
+        _check_augmenting(settings, architecture, base)
+        data = load_data(photos, labels, settings.seed, listener)
+        refuse_inputs(output, [*data.training.paths, *data.validation.paths])
+        run = _Run(settings, data, replace(architecture, classes=len(data.labels)), listener)
+        checkpoint = Checkpoint(saved, _identity(settings, data, base), file_state(output))
+        state = checkpoint.load(overwrite) if resume else None
+        if base and settings.method == "head":
+            model, history, best = run.with_head(base)
+        else:
+            from vgg16.training.descent import Descent
 
-        state = state or State(run.with_head(base)[0] if base else run.untrained())
-        model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
-        history, best = state.history, state.best_step
-    export(output, model, overwrite)
-    saved.unlink(missing_ok=True)
+            state = state or State(run.with_head(base)[0] if base else run.untrained())
+            model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
+            history, best = state.history, state.best_step
+        export(output, model, overwrite=True)
+        saved.unlink(missing_ok=True)
     return Trained(model, history, best, data.failed)
+
+
+def _check_augmenting(settings: Settings, architecture: Architecture, base: Weights | None) -> None:
+    """Refuse wrong scales now, and not after every photo has been read."""
+    recipe = settings.crop or (base.crop if base else "center")
+    Augmenter(Protocol("single", recipe, architecture.size, (0, 0, 0), ()), settings.augment or (), settings.scales)
 
 
 def _architecture(settings: Settings, base: Weights | None) -> Architecture:
@@ -118,8 +133,12 @@ class _Run:
             arrays |= fit_first_block(base, self.architecture, paths, updates, settings.seed, self.listener)
         frozen = Weights(arrays, self.architecture, base.mean, settings.crop or base.crop, self.data.labels)
         training, validation = self._features(frozen, settings.copies or 0)
-        head, history, best = fit_head(training, validation, bool(settings.refit))
+        # The user's own validation set is their measure, so it is learned from only if they ask.
+        refit = settings.method == "head" and (self.data.is_held_out if settings.refit is None else settings.refit)
+        head, history, best = fit_head(training, validation, refit)
         self.listener.say(f"Head with regularisation {best.at:g}: validation {best.validation}")
+        if refit:
+            self.listener.say("Fitted again with the validation photos, so they can no longer measure this model")
         if settings.method == "head":  # fine-tuning moves the features, and measures this at its end
             arrays[FAMILIAR] = familiarity(training, validation)
         return replace(frozen, arrays=arrays | {"fc8": head}), history, best
@@ -129,7 +148,7 @@ class _Run:
 
         arrays, mean = random_arrays(self.architecture, self.settings.seed), self.data.mean
         if self.settings.start_from:
-            earlier = load_weights(self.settings.start_from)
+            earlier = as_weights(self.settings.start_from)
             names = [name for name in arrays if name in earlier and earlier[name][0].shape == arrays[name][0].shape]
             names = [name for name in names if name != "fc8" or earlier.labels == self.data.labels]
             if not names:

@@ -22,7 +22,11 @@ class Augmenter:
     scales: Sequence[int] | None  # one short side, or the least and the most
 
     def __post_init__(self) -> None:
-        if len(self.scales or ()) > 2 or not self.protocol.size <= self.sides[0] <= self.sides[1] <= MAX_SCALE:
+        if not self.scales:
+            return
+        if self.protocol.recipe in ("squash", "pad"):
+            raise UsageError(f"the {self.protocol.recipe} crop keeps the whole photo, so it takes no `scales`")
+        if len(self.scales) > 2 or not self.protocol.size <= self.sides[0] <= self.sides[1] <= MAX_SCALE:
             raise UsageError(
                 f"scales must be one short side, or the least and most, from {self.protocol.size} to {MAX_SCALE}"
             )

@@ -54,6 +54,6 @@ def fit_first_block(
         update(patches(_BATCH))
     left = float(squared_error(sample)) / variance
     if not np.isfinite(left):
-        raise UsageError(f"the {architecture.name} block diverged; try fewer --steps or another --seed")
+        raise UsageError(f"the {architecture.name} block diverged; try fewer `steps` or another `seed`")
     listener.say(f"The {architecture.name} block leaves {left:.2%} of pool1's variance unexplained")
     return student.arrays()

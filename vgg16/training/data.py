@@ -17,7 +17,7 @@ from vgg16.images import load_picture
 from vgg16.label_files import Row
 from vgg16.labels import Label, LabelFinder, fold, named_labels
 from vgg16.outputs import PathLike
-from vgg16.pipeline import usable_cores
+from vgg16.threads import usable_cores
 from vgg16.training.history import Listener
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
@@ -41,6 +41,7 @@ class Data:
     validation: Split
     mean: tuple[float, ...]  # BGR, of the training photos
     failed: int
+    is_held_out: bool  # the validation photos were chosen by us, not supplied
 
 
 def class_weights(truths: np.ndarray) -> np.ndarray:
@@ -50,9 +51,10 @@ def class_weights(truths: np.ndarray) -> np.ndarray:
 
 
 def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener: Listener) -> Data:
-    if label_file is None and os.path.isfile(source):
-        source, label_file = os.path.dirname(source) or os.curdir, source
-    training, validation = _listed(source, label_file, listener) if label_file else _in_folders(source, listener)
+    source, label_file = _folder_and_label_file(source, label_file)
+    training, validation = (
+        _listed(source, label_file, listener) if label_file is not None else _in_folders(source, listener)
+    )
     paths = [*training, *validation]
     with ThreadPoolExecutor(usable_cores()) as pool:
         looked = dict(zip(paths, listener.watch(pool.map(_sketch, paths), len(paths)), strict=True))
@@ -73,7 +75,8 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
         except UsageError:
             raise UsageError(f"the class {validation[path]!r} has validation photos but no training photos") from None
 
-    held = [path for path in validation if path in sketches] or _hold_out(truths, seed)
+    supplied = [path for path in validation if path in sketches]
+    held = supplied or _hold_out(truths, seed)
     kept = sorted(set(sketches) - set(held))
     repeats = _repeats(held, kept, sketches)
     _mention(listener, "Left out of validation, as the same photo is in training", list(repeats.values()))
@@ -82,7 +85,20 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
     learned, checked = (Split(part, np.array([truths[path] for path in part])) for part in (kept, held))
     _describe(names, learned, checked, listener)
     mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
-    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), len(looked) - len(sketches))
+    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), len(looked) - len(sketches), not supplied)
+
+
+def photo_files(source: PathLike, label_file: PathLike | None) -> list[str]:
+    """Every photo in the data set, whether or not training uses it."""
+    folder, label_file = _folder_and_label_file(source, label_file)
+    labelled = datasets.from_folders(folder) if label_file is None else datasets.from_label_file(folder, label_file)
+    return [*labelled.rows, *labelled.unlabelled]
+
+
+def _folder_and_label_file(source: PathLike, label_file: PathLike | None) -> tuple[PathLike, PathLike | None]:
+    if label_file is None and os.path.isfile(source):
+        return os.path.dirname(source) or os.curdir, source
+    return source, label_file
 
 
 def _in_folders(top: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:

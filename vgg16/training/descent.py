@@ -149,8 +149,8 @@ class Descent:
     def _stop(self, reason: str) -> None:
         raise TrainingError(
             f"training stopped because {reason}, which usually means that the learning rate is too high; "
-            f"lower --learning-rate (now {self.settings.learning_rate:g}) and pass --overwrite, "
-            f"or keep the best epoch so far with --resume --epochs {max(0, len(self.state.history) - 1)}"
+            f"lower `learning_rate` (now {self.settings.learning_rate:g}) and pass `overwrite=True`, "
+            f"or keep the best epoch so far with `resume=True` `epochs={max(0, len(self.state.history) - 1)}`"
         )
 
 

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vgg16.errors import UsageError, require_choice, require_positive
+from vgg16.architecture import MAX_SIZE, STRIDE
+from vgg16.engine_choice import ENGINES
+from vgg16.errors import UsageError, require_choice, require_positive, require_within
+from vgg16.threads import MAX_THREADS
 
 METHODS = ("head", "finetune", "scratch")
 OPTIMIZERS = ("sgd", "adam")
@@ -12,7 +15,7 @@ AUGMENTATIONS = ("crop", "hflip", "vflip", "shear", "zoom", "colour", "scale")
 
 # `scratch` follows arXiv 1409.1556, section 3.1.
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "head": {"copies": 0, "refit": True, "augment": ("crop", "hflip", "scale")},
+    "head": {"copies": 0, "augment": ("crop", "hflip", "scale")},
     "finetune": {
         "epochs": 10,
         "optimizer": "adam",
@@ -64,6 +67,11 @@ class Settings:
     def resolved(self) -> "Settings":
         """Checked, and with the method's defaults filled in."""
         require_choice("the method", self.method, METHODS)
+        require_choice("the engine", self.engine, ENGINES)
+        if self.size is not None:
+            require_within("the input size", self.size, STRIDE, MAX_SIZE)
+        if self.threads is not None:
+            require_within("threads", self.threads, 1, MAX_THREADS)
         for methods, names in _ONLY_FOR.items():
             for name in names:
                 if getattr(self, name) is not None and self.method not in methods:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vgg16.errors import WeightsError
 from vgg16.weights.identify import identify
-from vgg16.weights.model import OXFORD_MEAN, Weights, pair_up
+from vgg16.weights.model import OXFORD_MEAN, Weights, check_unpacked_size, pair_up
 from vgg16.weights.pickles import load_arrays
 
 _KERAS_DENSE = {"fc1": "fc6", "fc2": "fc7", "predictions": "fc8"}
@@ -33,6 +33,7 @@ def read_npy(file: Path) -> Weights:
 def read_npz(file: Path) -> Weights:
     parts: dict[str, dict] = {}
     with np.load(file) as archive:
+        check_unpacked_size(sum(member.file_size for member in archive.zip.infolist()))
         for key in archive.files:
             if not (match := re.fullmatch(r"(\w+)_([Wb])", key)):
                 raise WeightsError(f"it is a zip file holding {key!r}; a weights .npz holds conv1_1_W and so on")
@@ -55,8 +56,10 @@ def read_h5(file: Path) -> Weights:
             name = _KERAS_DENSE.get(layer) or re.sub(r"^block(\d)_conv(\d)$", r"conv\1_\2", layer)
             part = "bias" if item.ndim == 1 else "kernel"
             found = parts.setdefault(name, {})
-            found[path if part in found else part] = item[()]
+            found[path if part in found else part] = item
 
     with h5py.File(file, "r") as archive:
         archive.get("model_weights", archive).visititems(collect)
+        check_unpacked_size(sum(item.nbytes for found in parts.values() for item in found.values()))
+        parts = {name: {part: item[()] for part, item in found.items()} for name, found in parts.items()}
     return identify(pair_up(parts, "kernel", "bias"), OXFORD_MEAN, "square")

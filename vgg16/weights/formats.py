@@ -22,6 +22,8 @@ def read_weights(file: Path) -> Weights:
         weights.check()
     except Vgg16Error as error:
         raise WeightsError(f"can't use the weights file {file}: {error}") from error
+    except MemoryError as error:
+        raise WeightsError(f"there is not enough memory to read the weights file {file}") from error
     except PermissionError as error:
         raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
     except Exception as error:  # pickle, zipfile, h5py and safetensors share no error class

@@ -4,21 +4,31 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vgg16 import cache
-from vgg16.architecture import Architecture
-from vgg16.errors import WeightsError, require_choice
+from vgg16.architecture import MAX_SIZE, STRIDE, Architecture
+from vgg16.errors import WeightsError, require_choice, require_within
 from vgg16.labels import Label
 from vgg16.preprocess import CROPS
 
 Pair = tuple[np.ndarray, np.ndarray]
 OXFORD_MEAN = (103.939, 116.779, 123.68)
+MAX_FILE_BYTES = 4 << 30  # of arrays, once they are unpacked
 FAMILIAR = "familiar"  # the name of the optional pair that recognises unfamiliar photos
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where weights that are mapped from the cache came from."""
+
+    file: Path | None  # the user's file; None for the default weights and those that another machine sent
+    folder: Path
+    fingerprint: str
+    mapped: cache.MappedArrays
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,8 +44,8 @@ class Weights(Mapping[str, Pair]):
     mean: tuple[float, ...]
     crop: str
     labels: tuple[Label, ...]
-    # Set by cached_weights alone, so that dataclasses.replace() gives weights with no claim on the cache.
-    folder: Path | None = field(default=None, init=False)
+    # Set by the cache alone, so that dataclasses.replace() gives weights with no claim on an entry.
+    origin: Origin | None = field(default=None, init=False)
 
     def __getitem__(self, name: str) -> Pair:
         return self.arrays[name]
@@ -49,9 +59,26 @@ class Weights(Mapping[str, Pair]):
     def __repr__(self) -> str:
         return f"Weights({self.architecture}, crop={self.crop!r})"
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A worker process maps the same cache entry, instead of getting a copy of every array."""
-        return (cached_weights, (self.folder,)) if self.folder else super().__reduce_ex__(protocol)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Weights) and self.fingerprint == other.fingerprint
+
+    @property
+    def file(self) -> Path | None:
+        """The user's file that these weights were loaded from, if any."""
+        return self.origin.file if self.origin else None
+
+    @property
+    def entry_name(self) -> str | None:
+        return self.origin.folder.name if self.origin else None
+
+    @property
+    def folder(self) -> Path | None:
+        """The cache entry, beside which an engine may keep its own form of the weights. None once it is removed."""
+        return self.origin.folder if self.origin and self.origin.folder.is_dir() else None
+
+    def is_intact(self) -> bool:
+        """False if the cached copy has been damaged. The first call reads it through."""
+        return self.origin is None or self.origin.mapped.is_intact()
 
     def named_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -77,11 +104,11 @@ class Weights(Mapping[str, Pair]):
         architecture = Architecture(**description["architecture"])
         return cls(arrays, architecture, tuple(description["mean"]), description["crop"], labels)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """Equal for weights that give equal answers, whatever file they came from."""
-        if self.folder:
-            return (self.folder / "arrays" / "fingerprint").read_text()
+        if self.origin:
+            return self.origin.fingerprint
         digest = hashlib.sha256(json.dumps(self.describe()).encode())
         for name in sorted(self.arrays):
             for array in self.arrays[name]:
@@ -91,6 +118,7 @@ class Weights(Mapping[str, Pair]):
     def check(self) -> None:
         """Raise a WeightsError that names the first bad layer."""
         require_choice("the crop", self.crop, CROPS)
+        require_within("the input size", self.architecture.size, STRIDE, MAX_SIZE)
         if len(self.mean) != 3 or not np.isfinite(self.mean).all():
             raise WeightsError(f"its mean is {self.mean}, not three numbers")
         if len(self.labels) != self.architecture.classes:
@@ -131,15 +159,9 @@ def by_layer(named: Mapping[str, np.ndarray]) -> dict[str, dict]:
     return parts
 
 
-def store(weights: Weights, into: Path) -> None:
-    """Fill the `arrays` folder of a cache entry."""
-    cache.save_arrays(into, weights.named_arrays().items())
-    (into / "fingerprint").write_text(weights.fingerprint)
-    (into / "description.json").write_text(json.dumps(weights.describe()))
-
-
-def cached_weights(folder: Path) -> Weights:
-    description = json.loads((folder / "arrays" / "description.json").read_bytes())
-    weights = Weights.from_description(cache.mapped_arrays(folder / "arrays"), description)
-    object.__setattr__(weights, "folder", folder)
-    return weights
+def check_unpacked_size(declared_bytes: int) -> None:
+    """Call before reading arrays whose size a small compressed or sparse file merely declares."""
+    if declared_bytes > MAX_FILE_BYTES:
+        raise WeightsError(
+            f"its arrays take {declared_bytes / 2**30:,.1f} GiB, past the limit of {MAX_FILE_BYTES >> 30} GiB"
+        )
