@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 
 from vgg16 import Classifier, find_images
-from vgg16.native.engine import NativeEngine
-from vgg16.native.layout import divide_up, tile_for
+from vgg16.engines.native.engine import NativeEngine
+from vgg16.engines.native.layout import divide_up, tile_for
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder")

@@ -10,7 +10,7 @@ import rival
 import skimage.data
 
 from vgg16 import Classifier
-from vgg16.onnx_model import channels_first, onnx_model
+from vgg16.exporting.onnx_model import channels_first, onnx_model
 
 NCNN_INT8_TAG = 0x000D4B38
 CALIBRATION_PHOTOS = 100

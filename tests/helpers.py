@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from vgg16.labels import named_labels
+from vgg16.model.labels import named_labels
 from vgg16.weights import Weights
 
 CAT = Path(__file__).parents[1] / "examples" / "cat.jpg"

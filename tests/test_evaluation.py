@@ -16,9 +16,9 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from vgg16 import Architecture, Classifier, Vgg16Error, evaluate
 from vgg16.evaluation import Evaluation, wilson_interval
-from vgg16.labels import named_labels
-from vgg16.protocols import PROTOCOLS
-from vgg16.results import Prediction, Result
+from vgg16.inference.protocols import PROTOCOLS
+from vgg16.inference.results import Prediction, Result
+from vgg16.model.labels import named_labels
 
 
 @pytest.fixture

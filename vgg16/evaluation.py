@@ -8,14 +8,14 @@ from functools import cache
 from math import sqrt
 from typing import Any, NamedTuple
 
-from vgg16 import datasets
-from vgg16.classifier import Classifier
+from vgg16.datasets import labelled as datasets
+from vgg16.datasets.label_files import Row
 from vgg16.errors import UsageError
-from vgg16.label_files import Row
-from vgg16.labels import Label, LabelFinder
-from vgg16.outputs import Input, PathLike
-from vgg16.pipeline import Watch
-from vgg16.results import Result
+from vgg16.files import Input, PathLike
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.pipeline import Watch
+from vgg16.inference.results import Result
+from vgg16.model.labels import Label, LabelFinder
 
 _Z_95 = 1.959964
 

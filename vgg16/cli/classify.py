@@ -12,16 +12,16 @@ from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
-from vgg16.classifier import Classifier, LayerTrace
 from vgg16.cli import common, pictures, ray
 from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.errors import UsageError
-from vgg16.folders import Found
-from vgg16.outputs import claimed
-from vgg16.result_file import ResultWriter, result_file
-from vgg16.resuming import Changes, old_rows_that_hold
-from vgg16.run_record import recorded_settings, settings_file
-from vgg16.writers import FORMATS, format_for, shape_text
+from vgg16.files import claimed
+from vgg16.images.folders import Found
+from vgg16.inference.classifier import Classifier, LayerTrace
+from vgg16.output.formats import FORMATS, format_for, shape_text
+from vgg16.output.result_file import ResultWriter, result_file
+from vgg16.output.resuming import Changes, old_rows_that_hold
+from vgg16.output.run_record import recorded_settings, settings_file
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -13,19 +13,19 @@ from typing import TypeVar
 from PIL import Image
 
 from vgg16 import cache
-from vgg16.classifier import Classifier
 from vgg16.cli.options import positive, scale_list
-from vgg16.engine_choice import ENGINES
+from vgg16.engines.choice import ENGINES
 from vgg16.errors import UsageError
-from vgg16.folders import Found, find_images, read_path_list, typed_path
-from vgg16.images import MAX_PIXELS, NamedSource, Source, read_stream
-from vgg16.outputs import Input, claimed
-from vgg16.preprocess import CROPS
-from vgg16.protocols import PROTOCOLS
-from vgg16.resuming import Changes
-from vgg16.settings import ClassifierSettings
+from vgg16.files import Input, claimed
+from vgg16.images.crops import CROPS
+from vgg16.images.folders import Found, find_images, read_path_list, typed_path
+from vgg16.images.loading import MAX_PIXELS, NamedSource, Source, read_stream
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.protocols import PROTOCOLS
+from vgg16.inference.settings import ClassifierSettings
+from vgg16.output.formats import printable
+from vgg16.output.resuming import Changes
 from vgg16.weights import Weights, chosen_file, load_weights
-from vgg16.writers import printable
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 
 from vgg16 import cache
-from vgg16.classifier import Classifier
 from vgg16.cli import common
+from vgg16.inference.classifier import Classifier
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 
 from vgg16.cli import common, ray
 from vgg16.cli.options import add_resume_or_overwrite
-from vgg16.embedding import POOLS, check_embeddings_name, embed, save_embeddings
 from vgg16.errors import UsageError
+from vgg16.inference.embedding import POOLS, check_embeddings_name, embed, save_embeddings
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from typing import Any
 from vgg16.cli import common
 from vgg16.cli.options import add_overwrite
 from vgg16.evaluation import evaluate_labelled, find_labelled
-from vgg16.outputs import replacing
-from vgg16.writers import TEXT_ENDINGS, csv_line, format_for, printable, text_cell, to_json
+from vgg16.files import replacing
+from vgg16.output.formats import TEXT_ENDINGS, csv_line, format_for, printable, text_cell, to_json
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from vgg16.cli import common
 from vgg16.cli.options import add_overwrite
-from vgg16.exporting import export, writer_for
+from vgg16.exporting.exporter import export, writer_for
 
 
 def add_options(parser: ArgumentParser) -> None:

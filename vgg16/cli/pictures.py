@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from vgg16.classifier import Classifier, LayerTrace
 from vgg16.errors import UsageError
-from vgg16.images import Picture
-from vgg16.outputs import Input, check_output, claimed, locked, writing
-from vgg16.report import check_report_name, open_report, thumbnail
-from vgg16.results import Result
-from vgg16.writers import printable
+from vgg16.files import Input, check_output, claimed, locked, writing
+from vgg16.images.loading import Picture
+from vgg16.inference.classifier import Classifier, LayerTrace
+from vgg16.inference.results import Result
+from vgg16.output.formats import printable
+from vgg16.output.report import check_report_name, open_report, thumbnail
 
 _MOST_NAME_BYTES = 200
 
@@ -49,7 +49,7 @@ class Pictures:
     def start(self, classifier: Classifier, stack: ExitStack) -> None:
         self._classifier = classifier
         if self._options.explain is not None:
-            from vgg16.explanation import Explainer
+            from vgg16.inference.explanation import Explainer
 
             self._explainer = Explainer(classifier, self._options.explain or None)
         if self._options.report:

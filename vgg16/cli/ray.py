@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vgg16.cli import common, streams
 from vgg16.errors import UsageError
-from vgg16.resuming import Changes
+from vgg16.output.resuming import Changes
 
 if TYPE_CHECKING:
     from vgg16.distributed import Classify, Embed

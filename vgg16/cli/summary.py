@@ -10,12 +10,12 @@ from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from dataclasses import replace
 
-from vgg16.architecture import NAMES, Architecture
 from vgg16.cli.options import add_overwrite, positive
 from vgg16.errors import UsageError
-from vgg16.outputs import claimed
-from vgg16.summary import LayerSummary, summarise
-from vgg16.writers import shape_text
+from vgg16.files import claimed
+from vgg16.model.architecture import NAMES, Architecture
+from vgg16.model.summary import LayerSummary, summarise
+from vgg16.output.formats import shape_text
 
 _LINE = "{:14}{:22}{:>12}{:>16}{:>13}{:>17}"
 

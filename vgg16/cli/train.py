@@ -10,9 +10,9 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from contextlib import ExitStack
 from dataclasses import fields
 
-from vgg16.architecture import NAMES
 from vgg16.cli import common
 from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
+from vgg16.model.architecture import NAMES
 from vgg16.training import train
 from vgg16.training.data import photo_files
 from vgg16.training.history import Listener

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from vgg16.embedding import Embedding, save_embeddings
-from vgg16.writers import FORMATS
+from vgg16.inference.embedding import Embedding, save_embeddings
+from vgg16.output.formats import FORMATS
 
 _RANK_LINE = re.compile(rb" *\d+ +\d+\.\d\d%  .*  \(\d+\)")
 

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 from vgg16.distributed.inputs import Item
 from vgg16.distributed.layouts import Layout, Row
 from vgg16.errors import UsageError
-from vgg16.outputs import PathLike, locked, replacing, writing
-from vgg16.run_record import require_recorded_settings, save_settings
+from vgg16.files import PathLike, locked, replacing, writing
+from vgg16.output.run_record import require_recorded_settings, save_settings
 
 _PART = re.compile(r"part-(\d{6,})\.(txt|jsonl|csv|tsv|npz|parquet)")
 

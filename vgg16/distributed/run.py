@@ -12,11 +12,11 @@ from vgg16.distributed.plan import Plan
 from vgg16.distributed.tasks import Embed, Task
 from vgg16.distributed.workers import run_shards
 from vgg16.errors import UsageError
-from vgg16.outputs import PathLike
-from vgg16.pipeline import Watch
-from vgg16.protocols import Protocol
-from vgg16.resuming import old_rows_that_hold
-from vgg16.settings import ClassifierSettings
+from vgg16.files import PathLike
+from vgg16.inference.pipeline import Watch
+from vgg16.inference.protocols import Protocol
+from vgg16.inference.settings import ClassifierSettings
+from vgg16.output.resuming import old_rows_that_hold
 from vgg16.weights import Weights, WeightsSource, as_weights
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from vgg16.classifier import Classifier
 from vgg16.distributed.layouts import Layout, Lines, Npz, Parquet, npz_bytes, parquet_bytes
-from vgg16.embedding import POOLS, embed
 from vgg16.errors import require_choice
-from vgg16.images import Source
-from vgg16.writers import FORMATS, as_record
+from vgg16.images.loading import Source
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.embedding import POOLS, embed
+from vgg16.output.formats import FORMATS, as_record
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from vgg16.classifier import Classifier
 from vgg16.distributed.inputs import Item
 from vgg16.distributed.tasks import Task
 from vgg16.errors import ClusterError
-from vgg16.settings import ClassifierSettings
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.settings import ClassifierSettings
 from vgg16.weights import Weights, receive_weights
 
 _MOST_TRIES = 3  # at one shard, or at starting one worker

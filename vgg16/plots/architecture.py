@@ -5,7 +5,7 @@ from math import log2
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from vgg16.architecture import Architecture
+from vgg16.model.architecture import Architecture
 from vgg16.plots.style import BLUE, ORANGE
 
 _KINDS = {

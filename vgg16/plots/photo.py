@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vgg16.classifier import Classifier, LayerTrace
-from vgg16.explanation import Explanation
-from vgg16.images import Source, file_of, load_picture
+from vgg16.images.crops import kept_part
+from vgg16.images.loading import Source, file_of, load_picture
+from vgg16.inference.classifier import Classifier, LayerTrace
+from vgg16.inference.explanation import Explanation
+from vgg16.inference.results import Result
 from vgg16.plots.style import BLUE, fitted, literal, note_inputs, path_tail
-from vgg16.preprocess import kept_part
-from vgg16.results import Result
 
 _SHOWN_SIDE = 480
 _CHANNELS = 8

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vgg16.errors import ImageError
-from vgg16.images import load_picture
+from vgg16.images.loading import load_picture
 from vgg16.plots.style import BLUE, ORANGE, fitted, literal, note_inputs
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 
 from vgg16.errors import UsageError
-from vgg16.outputs import Input, PathLike, claimed, replacing
-from vgg16.writers import printable
+from vgg16.files import Input, PathLike, claimed, replacing
+from vgg16.output.formats import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 BLUE, ORANGE = "#2f6fb0", "#d9822b"

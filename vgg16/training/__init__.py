@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from vgg16 import cache, graph  # noqa: F401 - quiets TensorFlow before any module here loads it
-from vgg16.architecture import FIRST_BLOCKS, Architecture
-from vgg16.classifier import Classifier
+from vgg16 import cache
+from vgg16.engines import graph  # noqa: F401 - quiets TensorFlow before any module here loads it
 from vgg16.errors import UsageError
-from vgg16.exporting import export
-from vgg16.outputs import PathLike, check_output, claimed, file_state, refuse_inputs
-from vgg16.protocols import Protocol
+from vgg16.exporting.exporter import export
+from vgg16.files import PathLike, check_output, claimed, file_state, refuse_inputs
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.protocols import Protocol
+from vgg16.model.architecture import FIRST_BLOCKS, Architecture
 from vgg16.training.augment import Augmenter
 from vgg16.training.checkpoint import Checkpoint, State
 from vgg16.training.data import Data, Split, load_data

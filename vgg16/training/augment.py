@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from vgg16.errors import UsageError
-from vgg16.images import Picture
-from vgg16.preprocess import crop, scaled_size, square_at, usual_scale, windows
-from vgg16.protocols import MAX_SCALE, Protocol
+from vgg16.images.crops import crop, scaled_size, square_at, usual_scale, windows
+from vgg16.images.loading import Picture
+from vgg16.inference.protocols import MAX_SCALE, Protocol
 
 _SHEAR, _ZOOM, _COLOUR = 0.2, 0.2, 0.1
 

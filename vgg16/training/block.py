@@ -4,11 +4,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from vgg16.architecture import Architecture
+from vgg16.engines.graph.network import Network, Tensor
 from vgg16.errors import UsageError
-from vgg16.graph.network import Network, Tensor
-from vgg16.images import load_picture
-from vgg16.preprocess import crop
+from vgg16.images.crops import crop
+from vgg16.images.loading import load_picture
+from vgg16.model.architecture import Architecture
 from vgg16.training.history import Listener
 from vgg16.weights import Weights
 from vgg16.weights.model import Pair

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from vgg16.errors import UsageError
-from vgg16.outputs import replacing
-from vgg16.run_record import require_equal_settings
+from vgg16.files import replacing
+from vgg16.output.run_record import require_equal_settings
 from vgg16.training.history import Score, Step
 from vgg16.weights import Weights
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from vgg16 import datasets
+from vgg16.datasets import labelled as datasets
+from vgg16.datasets.label_files import Row
 from vgg16.errors import ImageError, UsageError
-from vgg16.folders import is_hidden
-from vgg16.images import load_picture
-from vgg16.label_files import Row
-from vgg16.labels import Label, LabelFinder, fold, named_labels
-from vgg16.outputs import PathLike
+from vgg16.files import PathLike
+from vgg16.images.folders import is_hidden
+from vgg16.images.loading import load_picture
+from vgg16.model.labels import Label, LabelFinder, fold, named_labels
 from vgg16.threads import usable_cores
 from vgg16.training.history import Listener
 

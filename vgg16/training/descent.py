@@ -10,10 +10,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from vgg16.architecture import Architecture, Layer
-from vgg16.classifier import Classifier
+from vgg16.engines.graph.network import Network, Tensor
 from vgg16.errors import TrainingError
-from vgg16.graph.network import Network, Tensor
+from vgg16.inference.classifier import Classifier
+from vgg16.model.architecture import Architecture, Layer
 from vgg16.training.augment import Augmenter
 from vgg16.training.checkpoint import Checkpoint, State
 from vgg16.training.data import Data, Split, class_weights

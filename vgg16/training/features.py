@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from vgg16.classifier import Classifier
-from vgg16.engine import Arrays
+from vgg16.engines.protocol import Arrays
 from vgg16.errors import TrainingError
-from vgg16.images import Picture
+from vgg16.images.loading import Picture
+from vgg16.inference.classifier import Classifier
 from vgg16.training.history import Listener
 
 

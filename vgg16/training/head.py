@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from vgg16.familiarity import distances
+from vgg16.inference.familiarity import distances
 from vgg16.training.data import class_weights
 from vgg16.training.history import Step, calibrating_factor, score
 from vgg16.weights.model import Pair

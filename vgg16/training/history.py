@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from vgg16.pipeline import Watch
+from vgg16.inference.pipeline import Watch
 
 
 class Score(NamedTuple):

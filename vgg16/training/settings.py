@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vgg16.architecture import MAX_SIZE, STRIDE
-from vgg16.engine_choice import ENGINES
+from vgg16.engines.choice import ENGINES
 from vgg16.errors import UsageError, require_choice, require_positive, require_within
+from vgg16.model.architecture import MAX_SIZE, STRIDE
 from vgg16.threads import MAX_THREADS
 
 METHODS = ("head", "finetune", "scratch")

@@ -2,9 +2,9 @@
 
 from math import isqrt
 
-from vgg16.architecture import BLOCK_CHANNELS, CONFIGURATIONS, STRIDE, Architecture
 from vgg16.errors import WeightsError
-from vgg16.labels import imagenet_labels, named_labels
+from vgg16.model.architecture import BLOCK_CHANNELS, CONFIGURATIONS, STRIDE, Architecture
+from vgg16.model.labels import imagenet_labels, named_labels
 from vgg16.weights.model import Pair, Weights
 
 

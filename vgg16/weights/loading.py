@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vgg16.errors import WeightsError
-from vgg16.outputs import PathLike, file_state
+from vgg16.files import PathLike, file_state
 from vgg16.weights import download, stored
 from vgg16.weights.model import Weights
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from vgg16 import cache
-from vgg16.architecture import MAX_SIZE, STRIDE, Architecture
 from vgg16.errors import WeightsError, require_choice, require_within
-from vgg16.labels import Label
-from vgg16.preprocess import CROPS
+from vgg16.images.crops import CROPS
+from vgg16.model.architecture import MAX_SIZE, STRIDE, Architecture
+from vgg16.model.labels import Label
 
 Pair = tuple[np.ndarray, np.ndarray]
 OXFORD_MEAN = (103.939, 116.779, 123.68)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from vgg16 import cache
 from vgg16.errors import WeightsError
-from vgg16.outputs import file_state
+from vgg16.files import file_state
 from vgg16.weights import download
 from vgg16.weights.model import Origin, Weights
 

@@ -1,0 +1,1 @@
+"""Photos with known classes, from class folders and label files."""

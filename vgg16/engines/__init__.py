@@ -1,0 +1,1 @@
+"""What runs the layers: the native CPU engine, or Keras."""

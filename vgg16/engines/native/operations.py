@@ -1,0 +1,237 @@
+"""The Python side of each kernel: buffers, argument checks and the split over threads.
+
+Generated code has no bounds checks, so every address that it gets is made here.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from vgg16.engines.native import jit
+from vgg16.engines.native.layout import (
+    COLOURS,
+    DENSE_ROWS,
+    DENSE_STRIP,
+    Conv,
+    Dense,
+    Pool,
+    Tile,
+    aligned_empty,
+    dense_row_stride,
+    divide_up,
+    pixel_stride,
+    round_up,
+    stored_channels,
+    stored_length,
+)
+from vgg16.engines.native.packing import Packed
+from vgg16.engines.native.targets import Target
+
+_BAND_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Map:
+    """Activations as (image, row, column, channel), inside a border that has room for whole tiles."""
+
+    data: np.ndarray
+    rows: int
+    columns: int
+    channels: int
+    stored: int  # channels, with their padding of zeros
+
+    @property
+    def inside(self) -> np.ndarray:
+        """A view of the real pixels and channels."""
+        return self.data[:, 1 : self.rows + 1, 1 : self.columns + 1, : self.channels]
+
+    @property
+    def image_stride(self) -> int:
+        return prod(self.data.shape[1:])
+
+    @property
+    def row_stride(self) -> int:
+        return prod(self.data.shape[2:])
+
+    def clear_border(self, rows: int, columns: int) -> None:
+        """Zero the border as far out as a convolution reads when it computes this many rows and columns."""
+        raw = self.data.view(np.uint8)[:, : rows + 2, : columns + 2]  # NumPy fills bytes with memset
+        raw[:, 0] = raw[:, self.rows + 1 :] = 0
+        raw[:, :, 0] = raw[:, :, self.columns + 1 :] = 0
+
+
+class Workspace:
+    """Buffers for one caller at a time. Reuse matters: fresh pages cost a tenth of the arithmetic."""
+
+    def __init__(self) -> None:
+        self._free: list[np.ndarray] = []
+        self._lent: dict[int, np.ndarray] = {}
+
+    def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Lend an uninitialised float32 array that starts on a cache line, from the smallest buffer that fits."""
+        size = prod(shape)
+        self._free.sort(key=len)
+        fitting = next((place for place, buffer in enumerate(self._free) if len(buffer) >= size), None)
+        if fitting is not None:
+            buffer = self._free.pop(fitting)
+        else:
+            if self._free:
+                self._free.pop()  # the new buffer replaces the largest, so that growing inputs don't pile them up
+            buffer = aligned_empty(size)
+        array = buffer[:size].reshape(shape)
+        self._lent[id(array)] = buffer
+        return array
+
+    def give_back(self, array: np.ndarray) -> None:
+        self._free.append(self._lent.pop(id(array)))
+
+
+class Operations:
+    """Runs kernels for one caller, on `threads` threads."""
+
+    def __init__(self, target: Target, workspace: Workspace, threads: int = 1) -> None:
+        self.target, self.workspace, self.threads = target, workspace, threads
+        # Each caller gets a new thread pool, since one that was kept would not survive a fork.
+        self._helpers = ThreadPoolExecutor(max(1, threads - 1))
+
+    def close(self) -> None:
+        self._helpers.shutdown()
+
+    def new_map(self, images: int, rows: int, columns: int, channels: int, stored: int = 0) -> Map:
+        stored = stored or stored_channels(channels)
+        shape = (images, stored_length(rows), stored_length(columns), pixel_stride(stored))
+        return Map(self.workspace.take(shape), rows, columns, channels, stored)
+
+    def to_map(self, array: np.ndarray) -> Map:
+        return self.by_bands(lambda bands: bands[0], [array], array.shape[-1])
+
+    def by_bands(
+        self, function: Callable[[list[np.ndarray]], np.ndarray], arrays: list[np.ndarray], channels: int
+    ) -> Map:
+        """Apply a NumPy function of single pixels a few rows at a time, so that its temporaries stay in cache."""
+        images, rows, columns, _ = arrays[0].shape
+        result = self.new_map(images, rows, columns, channels)
+        result.data[..., channels:] = 0
+        for start in range(0, rows, _BAND_ROWS):
+            band = slice(start, start + _BAND_ROWS)
+            result.inside[:, band] = function([array[:, band] for array in arrays])
+        return result
+
+    def from_pixels(self, pixels: np.ndarray, mean: np.ndarray) -> Map:
+        """The first convolution's source: the pixels less their mean."""
+        images, rows, columns, _ = pixels.shape
+        result = self.new_map(images, rows, columns, COLOURS, stored=COLOURS)
+        # Whole rows at a time: NumPy is slow over an axis of three.
+        lines = result.data.reshape(*result.data.shape[:2], -1)[:, 1 : rows + 1, COLOURS : COLOURS * (columns + 1)]
+        np.subtract(pixels.reshape(images, rows, -1), np.tile(mean, columns), out=lines)
+        return result
+
+    def convolution(self, source: Map, packed: Packed, channels: int, relu: bool, tile: Tile, pool: bool) -> Map:
+        """A 3×3 convolution to `channels` outputs, and then a 2×2 max pool if `pool`."""
+        if pool and (tile[0] % 2 == 1 or tile[1] % 2 == 1):  # a pool's windows would straddle tiles
+            whole = self.convolution(source, packed, channels, relu, tile, pool=False)
+            result = self.pool(whole)
+            self.workspace.give_back(whole.data)
+            return result
+        conv = Conv(self.target, source.stored, stored_channels(channels), tile, relu, pool)
+        _require_size(packed.values, conv.positions * conv.inputs * conv.outputs)
+        images, shrink = len(source.data), 2 if pool else 1
+        result = self.new_map(images, source.rows // shrink, source.columns // shrink, channels)
+        # Count from the result: pooling drops an odd last row or column, which may be all that a tile holds.
+        tile_rows, tile_columns = divide_up(result.rows * shrink, tile[0]), divide_up(result.columns * shrink, tile[1])
+        source.clear_border(tile_rows * tile[0], tile_columns * tile[1])
+        tiles = images * tile_rows * tile_columns
+        scratch = self.workspace.take((self.threads, sum(conv.scratch.values())))
+        kernel = partial(
+            jit.kernel(conv),
+            source=source.data,
+            result=result.inside,
+            bias=packed.bias,
+            weights=packed.values,
+            weight_scales=packed.scales,
+            weight_offsets=packed.offsets,
+            tile_rows=tile_rows,
+            tile_columns=tile_columns,
+            source_image_stride=source.image_stride,
+            source_row_stride=source.row_stride,
+            result_image_stride=result.image_stride,
+            result_row_stride=result.row_stride,
+        )
+
+        def some_outputs(thread: int, first: int, end: int) -> None:
+            kernel(scratch=scratch[thread], first_tile=0, end_tile=tiles, first_output=first, end_output=end)
+
+        def some_tiles(thread: int, first: int, end: int) -> None:
+            kernel(scratch=scratch[thread], first_tile=first, end_tile=end, first_output=0, end_output=conv.outputs)
+
+        # With few tiles the time goes in fetching weights, so each thread takes some of the outputs.
+        if tiles <= conv.block:
+            self._share(some_outputs, conv.outputs, self.target.group)
+        else:
+            self._share(some_tiles, tiles, self.target.tiles)
+        self.workspace.give_back(scratch)
+        return result
+
+    def pool(self, source: Map) -> Map:
+        result = self.new_map(len(source.data), source.rows // 2, source.columns // 2, source.channels)
+        kernel = jit.kernel(Pool(self.target))
+        for image, pooled in zip(source.inside, result.inside, strict=True):
+            kernel(
+                source=image,
+                result=pooled,
+                rows=result.rows,
+                columns=result.columns,
+                channels=source.stored,
+                pixel_stride=pixel_stride(source.stored),
+                source_row_stride=source.row_stride,
+                result_row_stride=result.row_stride,
+            )
+        return result
+
+    def dense(self, source: np.ndarray, packed: Packed, channels: int, relu: bool) -> np.ndarray:
+        source = np.ascontiguousarray(source, np.float32)
+        (images, inputs), outputs = source.shape, round_up(channels, DENSE_STRIP)
+        _require_size(packed.values, inputs * dense_row_stride(outputs))
+        result = np.tile(packed.bias, (images, 1))
+        kernel = jit.kernel(Dense(self.target))
+
+        def some_outputs(thread: int, first: int, end: int) -> None:
+            kernel(
+                source=source,
+                result=result,
+                weights=packed.values,
+                weight_scales=packed.scales,
+                live_rows=np.empty(images * DENSE_ROWS, np.int64),
+                live_values=np.empty(images * DENSE_ROWS, np.float32),
+                live_starts=np.empty(images + 1, np.int64),
+                images=images,
+                inputs=inputs,
+                outputs=outputs,
+                weight_row_stride=dense_row_stride(outputs),
+                first_output=first,
+                end_output=end,
+            )
+
+        self._share(some_outputs, outputs, DENSE_STRIP)
+        return np.maximum(result[:, :channels], 0) if relu else result[:, :channels]
+
+    def _share(self, run: Callable[[int, int, int], None], total: int, unit: int) -> None:
+        """Call run(thread, first, end) over equal parts of `total` that start at multiples of `unit`."""
+        units = divide_up(total, unit)
+        parts = min(self.threads, units)
+        edges = [min(total, units * part // parts * unit) for part in range(parts + 1)]
+        own, *others = [(thread, *span) for thread, span in enumerate(pairwise(edges))]
+        waiting = [self._helpers.submit(run, *part) for part in others]
+        run(*own)
+        for future in waiting:
+            future.result()
+
+
+def _require_size(weights: np.ndarray, size: int) -> None:
+    if weights.size != size or not weights.flags.c_contiguous:
+        raise ValueError(f"expected {size} contiguous weights, not an array of shape {weights.shape}")

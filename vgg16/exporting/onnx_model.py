@@ -1,0 +1,94 @@
+"""The layer table as an ONNX model."""
+
+from typing import Any
+
+import numpy as np
+
+from vgg16.errors import UsageError
+from vgg16.model import architecture as table
+from vgg16.model.architecture import Layer
+from vgg16.weights import Weights
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise UsageError('ONNX export needs the onnx extra: run `pip install ".[onnx]"` in the project') from error
+
+
+def onnx_model(weights: Weights) -> Any:
+    """`input` is float32 (batch, rows, columns, 3), RGB 0-255; the output is `probabilities`."""
+    graph, architecture = _Graph(weights), weights.architecture
+    for layer in architecture.needed_for(["fc8"]):
+        graph.add_layer(layer)
+    graph.nodes.append(helper.make_node("Softmax", [graph.tensors["fc8"]], ["probabilities"]))
+    pixels = helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", *architecture.layers["input"].shape])
+    shares = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", architecture.classes])
+    whole = helper.make_graph(graph.nodes, architecture.name, [pixels], [shares], list(graph.constants.values()))
+    model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    helper.set_model_props(model, {"crop": weights.crop, "labels": "\n".join(label.name for label in weights.labels)})
+    return model
+
+
+class _Graph:
+    """Works in channels-first order, as ONNX convolutions do."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self.nodes: list[Any] = []
+        self.constants: dict[str, Any] = {}
+        centred = self.node("Sub", "input", self.constant("mean", np.array(weights.mean[::-1])))
+        self.tensors = {"input": self.node("Transpose", centred, perm=[0, 3, 1, 2])}
+
+    def constant(self, name: str, array: np.ndarray) -> str:
+        self.constants[name] = numpy_helper.from_array(np.ascontiguousarray(array, np.float32), name)
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def add_layer(self, layer: Layer) -> None:
+        result = self._operation(layer, [self.tensors[name] for name in layer.sources])
+        self.tensors[layer.name] = self.node("Relu", result) if layer.relu else result
+
+    def _operation(self, layer: Layer, sources: list[str]) -> str:
+        match layer.kind:
+            case "conv" | "dense":
+                return self._weighted(layer, sources[0])
+            case "pool":
+                return self.node("MaxPool", *sources, kernel_shape=[2, 2], strides=[2, 2])
+            case "add" | "sigmoid":
+                return self.node(layer.kind.title(), *sources)
+            case "concat":
+                return self.node("Concat", *sources, axis=1)
+            case "average":
+                return self.node("Flatten", self.node("GlobalAveragePool", *sources))
+            case "features":
+                epsilon = self.constant("epsilon", np.array(table.FEATURE_EPSILON))
+                roots = [self.node("Sqrt", self.node("Add", source, epsilon)) for source in sources]
+                return self.node("Concat", *(self.node("LpNormalization", root) for root in roots), axis=1)
+            case _:
+                alpha = table.LRN_ALPHA * table.LRN_WINDOW  # ONNX divides it by the window
+                return self.node(
+                    "LRN", *sources, size=table.LRN_WINDOW, bias=table.LRN_BIAS, alpha=alpha, beta=table.LRN_BETA
+                )
+
+    def _weighted(self, layer: Layer, source: str) -> str:
+        kernel, bias = channels_first(self.weights, layer)
+        names = self.constant(f"{layer.weights}.kernel", kernel), self.constant(f"{layer.weights}.bias", bias)
+        if layer.kind == "conv":
+            side = kernel.shape[-1]
+            return self.node("Conv", source, *names, kernel_shape=[side] * 2, pads=[side // 2] * 4)
+        return self.node("Gemm", self.node("Flatten", source), *names, transB=1)
+
+
+def channels_first(weights: Weights, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel as (out, in, rows, columns) or (out, in), taking RGB."""
+    kernel, bias = weights[layer.weights]
+    if layer.sources == ("input",):
+        kernel = kernel[:, :, ::-1]
+    if layer.kind == "conv":
+        return kernel.transpose(3, 2, 0, 1), bias
+    channels = weights.architecture.layers[layer.sources[0]].channels
+    return kernel.reshape(-1, channels, len(bias)).transpose(2, 1, 0).reshape(len(bias), -1), bias

@@ -1,0 +1,1 @@
+"""From any source of an image to the network's input."""

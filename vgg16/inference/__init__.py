@@ -1,0 +1,1 @@
+"""The one pipeline from images to answers, and the classifier that holds it."""

@@ -1,0 +1,243 @@
+"""The classifier that users hold."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from math import prod
+from operator import length_hint
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vgg16.engines.choice import make_engine
+from vgg16.engines.protocol import Arrays
+from vgg16.errors import ImageError, UsageError
+from vgg16.images.crops import crop
+from vgg16.images.loading import Picture, Source, load_picture, require_several
+from vgg16.inference.familiarity import is_unfamiliar
+from vgg16.inference.pipeline import Job, Outcome, Pipeline
+from vgg16.inference.protocols import View
+from vgg16.inference.results import Prediction, Result
+from vgg16.inference.scoring import Scorer
+from vgg16.inference.settings import ClassifierSettings
+from vgg16.threads import no_fork, usable_cores
+from vgg16.weights import Weights, WeightsSource, load_weights
+from vgg16.weights.model import FAMILIAR
+
+T = TypeVar("T")
+
+_IMAGES_THAT_HIDE_A_CHECK = 32  # reading the cached weights through takes as long as two or three images
+
+
+@dataclass(frozen=True)
+class LayerTrace:
+    """One layer's output for one image, with a batch axis of 1, and the time that it took."""
+
+    name: str
+    output: np.ndarray
+    seconds: float
+
+    def __repr__(self) -> str:
+        return f"LayerTrace({self.name!r}, shape={self.output.shape}, {self.seconds * 1000:.2f} ms)"
+
+
+class Classifier:
+    """VGG-16 with its weights and preprocessing. One instance may be called from several threads.
+
+    Args:
+        weights: A path or Weights. With none: $VGG16_WEIGHTS, a local vgg16.npy, and then the default weights.
+        engine: "native", "tensorflow", or "auto", which is native unless a GPU would repay TensorFlow's start.
+        crop: "center", "square", "squash" or "pad". The default is the recipe that the weights carry.
+        protocol: Which views of an image to average: "single", "flip", "ten-crop", "dense", "multi-scale" or
+            "multi-crop".
+        scales: The protocol's short sides, in pixels.
+        top_k: How many classes a result lists.
+        threads: The default is every usable core.
+        batch_size: Images that go through the network together. It changes speed and memory only.
+        expected_images: How large the job is, which "auto" needs to know.
+
+    Raises:
+        UsageError: An option is wrong.
+        WeightsError: The weights can't be fetched, read or used.
+        StorageError: The cache can't be written.
+    """
+
+    def __init__(
+        self,
+        weights: WeightsSource = None,
+        *,
+        engine: str = "auto",
+        crop: str | None = None,
+        protocol: str = "single",
+        scales: Sequence[int] | None = None,
+        top_k: int = 5,
+        threads: int | None = None,
+        batch_size: int | None = None,
+        expected_images: int = 0,
+    ) -> None:
+        self.settings = ClassifierSettings(engine, crop, protocol, scales, top_k, threads, batch_size)
+        self.weights = weights if isinstance(weights, Weights) else load_weights(weights)
+        self.top_k = min(top_k, len(self.weights.labels))
+        with no_fork:  # the layer table is first built here, under a lock of Python's
+            self.protocol = self.settings.protocol_for(self.weights)
+        self._engine = make_engine(engine, self.weights, threads, batch_size, expected_images)
+        self._pipeline = Pipeline(self._engine, threads or usable_cores(), batch_size or self._engine.batch_size)
+        self._scorer = Scorer(self.weights.architecture, self.protocol, self._engine, self.marks_unfamiliar)
+        self._images_seen, self._verified = 0, threading.Event()
+        self._verify_if_hidden_by(expected_images)
+
+    @classmethod
+    def with_settings(
+        cls, weights: WeightsSource, settings: ClassifierSettings, expected_images: int = 0
+    ) -> "Classifier":
+        """The same as the constructor, for options that travel together, such as another classifier's `settings`."""
+        return cls(weights, expected_images=expected_images, **asdict(settings))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code can't be pickled, so a worker process makes its own from the same settings."""
+        return Classifier.with_settings, (self.weights, self.settings)
+
+    def __repr__(self) -> str:
+        return f"Classifier({self.weights!r}, engine={self.engine!r}, protocol={self.protocol.name!r})"
+
+    @property
+    def engine(self) -> str:
+        """The engine in use: "native" or "tensorflow"."""
+        return self._engine.name
+
+    @property
+    def marks_unfamiliar(self) -> bool:
+        """Whether results say when an image is unlike every class, as those of a trained model do."""
+        return FAMILIAR in self.weights.arrays
+
+    def classify(self, image: Source) -> Result:
+        """Classify one image.
+
+        Args:
+            image: A path, bytes, a file object, a PIL image, or an array of uint8 0-255 or float 0-1.
+
+        Returns:
+            The `top_k` most likely classes, best first.
+
+        Raises:
+            ImageError: The image can't be used.
+        """
+        [result] = self.classify_many([image])
+        if result.error:
+            raise ImageError(f"{result.path}: {result.error}" if result.path else result.error)
+        return result
+
+    def classify_many(self, images: Iterable[Source]) -> Iterator[Result]:
+        """Classify images lazily and in order, reading a few batches ahead.
+
+        Args:
+            images: Any that `classify` takes.
+
+        Returns:
+            A result for each image. One that can't be used has an `error` and no predictions.
+
+        Raises:
+            UsageError: `images` is a single path or bytes.
+        """
+        return (result for result, _ in self.classify_with_previews(images, None))
+
+    def classify_with_previews(
+        self, images: Iterable[Source], preview: Callable[[Picture], T] | None
+    ) -> Iterator[tuple[Result, T | None]]:
+        """Like `classify_many`, but pairs each result with `preview(picture)`, such as a thumbnail.
+
+        `preview` runs on the decoding threads, and spares a second decode. A failed image is paired with None.
+        """
+        scorer = self._scorer
+        job = Job(
+            max(self.protocol.scales), scorer.views, scorer.layers, self._rank, self.protocol.is_one_view, preview
+        )
+        for outcome in self._stream(self._pipeline, images, job):
+            predictions, unfamiliar = outcome.value or ((), None)
+            yield Result(outcome.path, predictions, outcome.error, unfamiliar), outcome.preview
+
+    def layer_outputs(
+        self,
+        images: Iterable[Source],
+        layers: Sequence[str],
+        *,
+        views: Callable[[Picture], list[np.ndarray]] | None = None,
+        short_side: int = 0,
+    ) -> Iterator[Outcome[Arrays]]:
+        """Run images as far as the named layers, lazily and in order.
+
+        Args:
+            images: Any that `classify` takes.
+            layers: Names from `summarise`.
+            views: Makes the network's inputs, all of one shape, from a picture. The default is `network_input`.
+            short_side: The largest that `views` scales a picture to, so that it is decoded finely enough.
+
+        Returns:
+            For each image, its `path` and either an `error` or a `value`, which maps each layer's name to a float32
+            array with a row for each view.
+
+        Raises:
+            UsageError: There is no layer of such a name.
+        """
+        architecture = self.weights.architecture
+        floats = sum(prod(architecture.layer(name).shape) for name in layers)
+        if not floats:
+            raise UsageError("name at least one layer")
+
+        def make_views(picture: Picture) -> list[View]:
+            return [View(pixels) for pixels in (views(picture) if views else [self.network_input(picture)])]
+
+        job = Job(max(short_side, *self.protocol.scales), make_views, layers, partial(_stacked, layers))
+        return self._stream(self._pipeline.with_output_size(floats), images, job)
+
+    def network_input(self, image: Source) -> np.ndarray:
+        """The crop recipe's square of RGB 0-255, as (rows, columns, 3). Raises ImageError as `classify` does."""
+        picture = load_picture(image, max(self.protocol.scales))
+        return crop(picture, self.protocol.recipe, self.protocol.size, self.protocol.fill)
+
+    def trace(self, image: Source) -> list[LayerTrace]:
+        """Every layer's real output and time, for `network_input(image)`. Raises ImageError as `classify` does."""
+        arguments = self.network_input(image)[None], self._pipeline.threads
+        for _ in self._engine.each_layer(*arguments):
+            pass  # a first pass pays for loading code and weights, which are not the layers' time
+        traces, start = [], time.perf_counter()
+        for name, output in self._engine.each_layer(*arguments):
+            seconds = time.perf_counter() - start
+            traces.append(LayerTrace(name, output.astype(np.float32), seconds))
+            start = time.perf_counter()
+        return traces
+
+    def prepare(self) -> None:
+        """Check the cached weights, rebuild what is damaged, and compile all the code that later calls will need."""
+        self._verify_if_hidden_by(_IMAGES_THAT_HIDE_A_CHECK)
+        blank = np.zeros((1, 1, 3), np.uint8)
+        self.trace(blank)
+        self.classify(blank)
+
+    def _stream(self, pipeline: Pipeline, images: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+        def counted(image: Source) -> Source:
+            self._images_seen += 1
+            self._verify_if_hidden_by(self._images_seen)
+            return image
+
+        require_several(images)
+        self._verify_if_hidden_by(length_hint(images))
+        return pipeline.stream(map(counted, images), job)
+
+    def _verify_if_hidden_by(self, images: int) -> None:
+        if images >= _IMAGES_THAT_HIDE_A_CHECK and not self._verified.is_set():
+            self._engine.verify()
+            self._verified.set()
+
+    def _rank(self, views: list[View], outputs: list[Arrays]) -> tuple[tuple[Prediction, ...], bool | None]:
+        shares, features = self._scorer.combine(views, outputs)
+        labels = self.weights.labels
+        best = np.argsort(-shares, kind="stable")[: self.top_k].tolist()
+        predictions = tuple(Prediction(i, labels[i].id, labels[i].name, float(shares[i])) for i in best)
+        return predictions, None if features is None else is_unfamiliar(self.weights[FAMILIAR], features)
+
+
+def _stacked(layers: Sequence[str], views: list[View], outputs: list[Arrays]) -> Arrays:
+    return {name: np.stack([output[name] for output in outputs]) for name in layers}

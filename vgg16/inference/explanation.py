@@ -1,0 +1,68 @@
+"""Grad-CAM (Selvaraju et al., arXiv 1610.02391): where in a photo the evidence for a class lies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import skimage
+
+from vgg16.engines.protocol import Arrays
+from vgg16.errors import ImageError
+from vgg16.images.loading import Source, load_picture
+from vgg16.inference.classifier import Classifier
+from vgg16.model.architecture import FEATURE_EPSILON
+from vgg16.model.labels import LabelFinder
+from vgg16.weights import Weights, as_weights
+
+
+@dataclass(frozen=True)
+class Explanation:
+    index: int
+    label: str
+    pixels: np.ndarray  # the network's input, RGB 0-255
+    heat: np.ndarray  # from 0 to 1, with a value for each of those pixels
+
+
+class Explainer:
+    """`label` is a class's name, id or index; the default is the top class."""
+
+    def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
+        self._classifier, self._weights = classifier, as_weights(classifier.weights)
+        self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
+
+    def explain(self, image: Source, top_index: int | None = None) -> Explanation:
+        """`top_index` is the top class where the caller has ranked the image its own way."""
+        weights, architecture = self._weights, self._weights.architecture
+        picture = load_picture(image, max(self._classifier.protocol.scales))
+        [last] = architecture.layers["pool5"].sources
+        head = [layer.name for layer in architecture.layers.values() if not layer.is_map]
+        [outcome] = self._classifier.layer_outputs([picture], [last, *head])
+        if outcome.value is None:
+            raise ImageError(outcome.error)
+        outputs, pixels = (
+            {name: views[0] for name, views in outcome.value.items()},
+            self._classifier.network_input(picture),
+        )
+        index = top_index if self._index is None else self._index
+        if index is None:
+            index = int(np.argmax(outputs[architecture.output_layer]))
+        evidence = np.maximum(outputs[last] @ _importance(weights, outputs, index), 0)
+        heat = skimage.transform.resize(evidence, pixels.shape[:2], order=1, mode="edge")
+        return Explanation(index, weights.labels[index].name, pixels, heat / (heat.max() or 1))
+
+
+def _importance(weights: Weights, outputs: Arrays, index: int) -> np.ndarray:
+    """A class's gradient in each channel of the last convolution, summed over the map. Pools keep that sum."""
+    layers = weights.architecture.layers
+    layer, channels = layers[weights.architecture.output_layer], layers["pool5"].channels
+    # Against the mean, since adding one number to every score changes no answer.
+    gradient = np.full(layer.channels, -1 / layer.channels, np.float32)
+    gradient[index] += 1
+    while layer.kind == "dense":
+        gradient = weights[layer.weights][0] @ (gradient * (outputs[layer.name] > 0) if layer.relu else gradient)
+        layer = layers[layer.sources[0]]
+    if layer.kind == "pool":
+        return gradient.reshape(-1, channels).sum(axis=0)
+    # A trained head's features end with the normalised square roots of pool5's means.
+    gradient, unit = gradient[-channels:], outputs[layer.name][-channels:]
+    roots = np.sqrt(outputs[layer.sources[-1]] + FEATURE_EPSILON)
+    return (gradient - unit * (unit @ gradient)) / (2 * roots * np.linalg.norm(roots))

@@ -1,0 +1,126 @@
+"""The one streaming path from sources to engine outputs: lazy, ordered and bounded."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+from math import ceil
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from vgg16.engines.protocol import Arrays, Engine
+from vgg16.errors import ImageError
+from vgg16.images.loading import Picture, Source, load_picture, path_of, read_stream
+from vgg16.inference.protocols import View
+
+T = TypeVar("T")
+Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # given items and their number, passes them on as it counts
+_Taken = Source | ImageError
+
+_USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
+_MOST_OUTPUT_FLOATS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    """What to do with each picture. The functions run on worker threads, and may raise ImageError."""
+
+    short_side: int  # the largest that `views` scales to
+    views: Callable[[Picture], list[View]]
+    layers: Sequence[str]
+    finish: Callable[[list[View], list[Arrays]], T]  # gets each view's outputs
+    one_view: bool = True
+    preview: Callable[[Picture], Any] | None = None  # for thumbnails and plots, without a second decode
+
+
+@dataclass
+class Outcome(Generic[T]):
+    """What a job made of one image, or else the reason that the image couldn't be used."""
+
+    path: str | None
+    value: T | None = None
+    error: str | None = None
+    preview: Any = None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    engine: Engine
+    threads: int
+    batch_size: int
+
+    def with_output_size(self, floats: int) -> "Pipeline":
+        """The same pipeline, with batches small enough for this many floats of output an image."""
+        return replace(self, batch_size=max(1, min(self.batch_size, _MOST_OUTPUT_FLOATS // floats)))
+
+    def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+        """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
+        size = self.batch_size if job.one_view else 1
+        intake = (_take(source, job.short_side) for source in sources)
+        waiting = deque(islice(intake, size * self.threads))
+        if len(waiting) < self.threads:
+            yield from self._process(list(waiting), job, self.threads)
+            return
+        running: deque[Future[list[Outcome[T]]]] = deque()
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            while waiting:
+                # Batches shrink as the input runs out, so that the threads finish together.
+                batch = [waiting.popleft() for _ in range(ceil(len(waiting) / self.threads))]
+                running.append(pool.submit(self._process, batch, job, 1))
+                while running and (running[0].done() or len(running) > 2 * self.threads):
+                    yield from running.popleft().result()
+                waiting.extend(islice(intake, len(batch)))
+            while running:
+                yield from running.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _process(self, batch: list[_Taken], job: Job[T], threads: int) -> list[Outcome[T]]:
+        outcomes: list[Outcome[T]] = [Outcome(path_of(source)) for source in batch]
+        prepared = []
+        for source, outcome in zip(batch, outcomes, strict=True):
+            try:
+                if isinstance(source, ImageError):
+                    raise source
+                picture = load_picture(source, job.short_side)
+                if job.preview:
+                    outcome.preview = job.preview(picture)
+                prepared.append((outcome, job.views(picture)))
+            except ImageError as error:
+                outcome.error = str(error)
+        outputs = iter(self._run([view.pixels for _, views in prepared for view in views], job.layers, threads))
+        for outcome, views in prepared:
+            try:
+                outcome.value = job.finish(views, list(islice(outputs, len(views))))
+            except ImageError as error:
+                outcome.error = str(error)
+        return outcomes
+
+    def _run(self, views: list[np.ndarray], layers: Sequence[str], threads: int) -> list[Arrays]:
+        """Views of one shape go through the engine together."""
+        outputs: list[Arrays] = [{} for _ in views]
+        for shape in {view.shape for view in views}:
+            places = [place for place, view in enumerate(views) if view.shape == shape]
+            size = max(1, min(self.batch_size, self.batch_size * _USUAL_PIXELS // (shape[0] * shape[1])))
+            for start in range(0, len(places), size):
+                batch = places[start : start + size]
+                found = self.engine.run(np.stack([views[place] for place in batch]), layers, threads)
+                for row, place in enumerate(batch):
+                    outputs[place] = {name: array[row] for name, array in found.items()}
+        return outputs
+
+
+def _take(source: Source, short_side: int) -> _Taken:
+    """Capture whatever the caller may close or overwrite once we ask for the next source."""
+    try:
+        if isinstance(source, np.ndarray | Image.Image):
+            return load_picture(source, short_side)
+        if hasattr(source, "read"):
+            return read_stream(source)  # type: ignore[arg-type]
+    except ImageError as error:
+        return error
+    return source

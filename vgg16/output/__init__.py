@@ -1,0 +1,1 @@
+"""Results as files: the row formats, resuming, embeddings and the HTML report."""
