@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vgg16 import Classifier, export, find_images, images
+from vgg16 import Classifier, export, find_images
+from vgg16.images import loading
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("what", choices=("engines", "npy", "shrinking"))
@@ -25,7 +26,7 @@ def probabilities(**settings):
 
 
 if options.what == "shrinking":
-    paths = [path for path in paths if (picture := images.load_picture(path, 256)).image.size != picture.size]
+    paths = [path for path in paths if (picture := loading.load_picture(path, 256)).image.size != picture.size]
 ours = probabilities(engine="native")
 if options.what == "engines":
     other = probabilities(engine="tensorflow")
@@ -34,7 +35,7 @@ elif options.what == "npy":
         export(file := Path(scratch, "vgg16.npy"))
         other = probabilities(weights=file, crop="center")
 else:
-    images._OVERSAMPLING = 0
+    loading._OVERSAMPLING = 0
     other = probabilities(engine="native")
 gaps, same = np.abs(ours - other).max(axis=1) * 100, (ours.argmax(axis=1) == other.argmax(axis=1)).sum()
 print(f"{len(paths)} images; same top-1 on {same}; median {np.median(gaps):.3f}, largest {gaps.max():.3f} points")

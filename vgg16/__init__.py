@@ -4,17 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vgg16 import distributed as distributed
+    from vgg16 import errors as errors
+    from vgg16 import plots as plots
     from vgg16.engines.graph.network import build_graph as build_graph
     from vgg16.errors import Vgg16Error as Vgg16Error
+    from vgg16.evaluation import Evaluation as Evaluation
     from vgg16.evaluation import evaluate as evaluate
-    from vgg16.exporting.exporter import export as export
+    from vgg16.exporting import export as export
     from vgg16.images.folders import find_images as find_images
     from vgg16.inference.classifier import Classifier as Classifier
     from vgg16.inference.embedding import embed as embed
-    from vgg16.inference.embedding import save_embeddings as save_embeddings
     from vgg16.inference.explanation import Explainer as Explainer
+    from vgg16.inference.results import Prediction as Prediction
+    from vgg16.inference.results import Result as Result
+    from vgg16.inference.settings import ClassifierSettings as ClassifierSettings
     from vgg16.model.architecture import Architecture as Architecture
     from vgg16.model.summary import summarise as summarise
+    from vgg16.output.data_frame import to_dataframe as to_dataframe
+    from vgg16.output.embeddings import save_embeddings as save_embeddings
     from vgg16.output.report import write_report as write_report
     from vgg16.training import train as train
     from vgg16.weights import Weights as Weights
@@ -22,27 +30,39 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
-_MODULES = {
+_MODULE_OF = {
     "Architecture": "model.architecture",
     "Classifier": "inference.classifier",
+    "ClassifierSettings": "inference.settings",
+    "Evaluation": "evaluation",
+    "Explainer": "inference.explanation",
+    "Prediction": "inference.results",
+    "Result": "inference.results",
     "Vgg16Error": "errors",
     "Weights": "weights",
     "build_graph": "engines.graph.network",
-    "Explainer": "inference.explanation",
     "embed": "inference.embedding",
     "evaluate": "evaluation",
-    "export": "exporting.exporter",
+    "export": "exporting",
     "find_images": "images.folders",
-    "save_embeddings": "inference.embedding",
+    "load_weights": "weights",
+    "save_embeddings": "output.embeddings",
     "summarise": "model.summary",
+    "to_dataframe": "output.data_frame",
     "train": "training",
     "write_report": "output.report",
-    "load_weights": "weights",
 }
-__all__ = list(_MODULES)
+_PUBLIC_MODULES = ("distributed", "errors", "plots")
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'vgg16' has no attribute {name!r}")
-    return getattr(import_module(f"vgg16.{_MODULES[name]}"), name)
+    if name in _PUBLIC_MODULES:
+        return import_module(f"vgg16.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"vgg16.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'vgg16' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES, "__version__"]

@@ -20,7 +20,7 @@ from vgg16.cli.program import VERBS
 from vgg16.errors import UsageError
 from vgg16.images.folders import find_images, read_path_list
 from vgg16.inference.results import Result
-from vgg16.output.formats import FORMATS
+from vgg16.output.choice import FORMATS
 from vgg16.weights import safetensors_file
 
 pytestmark = pytest.mark.usefixtures("workdir")

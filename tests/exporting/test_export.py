@@ -12,6 +12,7 @@ import pytest
 from helpers import CAT, convolve, photo_folder, plain_scores, random_weights, run, shares, softmax
 
 from vgg16 import Architecture, Classifier, Vgg16Error, embed, export, load_weights, train
+from vgg16.exporting.onnx_model import _Graph
 from vgg16.model.architecture import NAMES
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -91,3 +92,9 @@ def test_embeddings_stay_aligned_when_images_fail(tiny, workdir):
     for pool, wanted in ("none", expected[0].ravel()), ("max", expected[0].max(axis=(0, 1))):
         np.testing.assert_allclose(next(embed(tiny, paths, "conv1_1", pool)).vector, wanted, atol=1e-4)
     assert "conv5_3" in run("embed", "photos", "--layer", "conv9", "-o", "other.npz").err
+
+
+def test_an_unknown_kind_of_layer_is_never_taken_for_another(tiny):
+    strange = replace(tiny.weights.architecture.layers["pool1"], kind="strange")
+    with pytest.raises(ValueError, match="strange"):
+        _Graph(tiny.weights)._operation(strange, ["input"])

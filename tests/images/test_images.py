@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from vgg16.errors import ImageError
-from vgg16.images import loading as images
 from vgg16.images.crops import CROPS, crop
 from vgg16.images.folders import find_images
+from vgg16.images.limits import PixelBudget
 from vgg16.images.loading import load_picture
 
 pillow_heif.register_heif_opener()
@@ -253,7 +253,7 @@ def test_damage_gives_a_picture_or_an_image_error(form, changes):
 
 
 def test_huge_pictures_take_turns():
-    budget, entered = images._PixelBudget(), threading.Event()
+    budget, entered = PixelBudget(), threading.Event()
 
     def second():
         with budget.reserve(60_000_000):

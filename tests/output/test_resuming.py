@@ -11,16 +11,20 @@ from helpers import blobs, photo_folder, run
 
 from vgg16 import Vgg16Error, find_images
 from vgg16.inference.results import Prediction, Result
-from vgg16.output.formats import FORMATS
+from vgg16.output.choice import LINE_FORMATS
 from vgg16.output.result_file import result_file
 
 pytestmark = pytest.mark.usefixtures("workdir")
-every_format = pytest.mark.parametrize("form", FORMATS)
+every_format = pytest.mark.parametrize("form", LINE_FORMATS)
 
 
 def write(output, form, *named, resume=True):
     """A run whose answer for a file is that file's text. Returns the bytes written and the paths that it ran."""
-    with result_file(output, FORMATS[form](2), find_images(named), {}, resume, lambda path: True) as (writer, paths, _):
+    with result_file(output, LINE_FORMATS[form](2), find_images(named), {}, resume, lambda path: True) as (
+        writer,
+        paths,
+        _,
+    ):
         for path in paths:
             text = Path(path).read_text() if os.path.isfile(path) else ""
             answer = (Prediction(1, "n1", f"猫 {text}", 0.75), Prediction(2, "n2", "=b", 0.25))

@@ -4,6 +4,7 @@ import pickle
 import struct
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from vgg16 import Architecture, Classifier, load_weights
 from vgg16.errors import WeightsError
 from vgg16.model.architecture import CONFIGURATIONS
 from vgg16.weights import safetensors_file
-from vgg16.weights.formats import read_weights
+from vgg16.weights.formats import read_architecture, read_weights
 
 OBJECT_HEADER = (
     b"\x93NUMPY\x01\x00\x46\x00" + b"{'descr': '|O', 'fortran_order': False, 'shape': (), }".ljust(69) + b"\n"
@@ -253,3 +254,17 @@ def test_a_small_file_that_declares_huge_arrays_is_refused(tmp_path):
         file.create_dataset("fc1/kernel", (100_000, 100_000), "f4")
     done = run("classify", CAT, "--weights", tmp_path / "file", **memory_cap(1.5))
     assert done.returncode == 2 and "past the limit of 4 GiB" in done.err
+
+
+@pytest.mark.parametrize("write", [*CLASSIC, write_own])
+def test_the_architecture_is_read_without_the_numbers(write, tmp_path):
+    original = random_weights(Architecture(classes=3, size=128, width=1 / 4))
+    if write is write_own:
+        safetensors_file.write(original, tmp_path / "file")
+    else:
+        write(dict(original), tmp_path / "file")
+    read_architecture(tmp_path / "file")  # so that imports aren't counted
+    tracemalloc.start()
+    architecture, (_, peak) = read_architecture(tmp_path / "file"), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert architecture == original.architecture and peak < 4 * original.architecture.parameters / 10

@@ -9,31 +9,36 @@ examples:
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from vgg16.cli import common, pictures, ray
+from vgg16.cli import pictures, ray
+from vgg16.cli.messages import ProgressBar, closing_summary, notice
+from vgg16.cli.models import add_engine, add_protocol, classifier_for
 from vgg16.cli.options import add_resume_or_overwrite, positive
+from vgg16.cli.outputs import other_inputs, require_different_outputs
+from vgg16.cli.paths import add_paths, images_for, sources
 from vgg16.errors import UsageError
 from vgg16.files import claimed
 from vgg16.images.folders import Found
 from vgg16.inference.classifier import Classifier, LayerTrace
-from vgg16.output.formats import FORMATS, format_for, shape_text
-from vgg16.output.result_file import ResultWriter, result_file
+from vgg16.output.choice import FORMATS, format_for
+from vgg16.output.formats import ResultWriter
+from vgg16.output.result_file import result_file
 from vgg16.output.resuming import Changes, old_rows_that_hold
 from vgg16.output.run_record import recorded_settings, settings_file
+from vgg16.text import shape_text
 
 
 def add_options(parser: ArgumentParser) -> None:
-    common.add_paths(parser)
+    add_paths(parser)
     parser.add_argument("-k", "--top-k", type=positive, default=5, metavar="N", help="default: 5")
-    parser.add_argument(
-        "--format", choices=[*FORMATS, "parquet"], help="default: from the output's extension, else text"
-    )
+    parser.add_argument("--format", choices=FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
     add_resume_or_overwrite(parser)
-    common.add_engine(parser)
-    common.add_protocol(parser)
+    add_engine(parser)
+    add_protocol(parser)
     parser.add_argument("--trace", action="store_true", help="print each layer's output shape and time")
     ray.add_options(parser)
     pictures.add_options(parser)
@@ -47,24 +52,24 @@ def run(options: Namespace, held: ExitStack) -> int:
     if options.resume and not options.output:
         raise UsageError("--resume needs the output file: add -o FILE")
     options.format = options.format or _format(options)
-    if options.format == "parquet":
-        raise UsageError("Parquet output needs --ray; for one machine, add --ray local")
+    if options.format == "parquet" and not options.output:
+        raise UsageError("Parquet is not text, so it needs a file: add -o FILE")
     if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
         options.paths, options.explain = [options.explain], ""
-    found = common.images_for(options)
-    inputs = [*found.paths, *common.other_inputs(options)]
-    common.require_different_outputs(options)
+    found = images_for(options)
+    inputs = [*found.paths, *other_inputs(options)]
+    require_different_outputs(options)
     if options.output:
         held.enter_context(claimed(options.output, options.overwrite or options.resume, inputs))
     drawing = pictures.Pictures(options, found.paths, inputs, held)
     if drawing.keeps_picture and options.batch_size is None:  # each waiting result holds its picture, so let few wait
         options.batch_size = 1
-    classifier = common.classifier_for(options, len(found.paths))
+    classifier = classifier_for(options, len(found.paths))
     with ExitStack() as stack:
         drawing.start(classifier, stack)
         writer, paths, changes = stack.enter_context(_writer(options, classifier, found))
-        progress, to_terminal = common.Progress(len(paths)), sys.stdout.isatty() and not options.output
-        for result, preview in progress.over(classifier.classify_with_previews(common.sources(paths), drawing.preview)):
+        progress, to_terminal = ProgressBar(len(paths)), sys.stdout.isatty() and not options.output
+        for result, preview in progress.over(classifier.classify_with_previews(sources(paths), drawing.preview)):
             picture, jpeg = preview or (None, None)
             traces = classifier.trace(picture) if options.trace and picture else []
             with progress.hidden(bool(traces or result.error) or to_terminal):
@@ -72,9 +77,9 @@ def run(options: Namespace, held: ExitStack) -> int:
                     _print_trace(traces, options.format)
                 writer.write(result)
                 if result.error and options.output:
-                    common.notice(f"{result.path}: {result.error}")
+                    notice(f"{result.path}: {result.error}")
             drawing.add(result, picture, jpeg, traces)
-    return common.closing_summary("Classified", len(found.paths), writer.failed, found.passed_over, changes)
+    return closing_summary("Classified", len(found.paths), writer.failed, found.passed_over, changes)
 
 
 def _format(options: Namespace) -> str:
@@ -86,17 +91,19 @@ def _format(options: Namespace) -> str:
     return format_for(options.output)
 
 
+@contextmanager
 def _writer(
     options: Namespace, classifier: Classifier, found: Found
-) -> AbstractContextManager[tuple[ResultWriter, list[str], Changes | None]]:
+) -> Iterator[tuple[ResultWriter, list[str], Changes | None]]:
     form = FORMATS[options.format](classifier.top_k, classifier.marks_unfamiliar)
     if options.output:
         settings = _run_settings(options, classifier, found.paths)
         old_row_holds = old_rows_that_hold(classifier.weights, classifier.protocol)
-        return result_file(options.output, form, found, settings, options.resume, old_row_holds)
-    writer = ResultWriter(sys.stdout.buffer, "standard output", form)
-    writer.start()
-    return nullcontext((writer, found.paths, None))
+        with result_file(options.output, form, found, settings, options.resume, old_row_holds) as opened:
+            yield opened
+    else:
+        with form.writer(sys.stdout.buffer, "standard output") as writer:
+            yield writer, found.paths, None
 
 
 def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) -> dict[str, Any]:

@@ -8,15 +8,16 @@ from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 
 from vgg16 import cache
-from vgg16.cli import common
+from vgg16.cli.messages import notice
+from vgg16.cli.models import add_weights, weights_for
 from vgg16.inference.classifier import Classifier
 
 
 def add_options(parser: ArgumentParser) -> None:
-    common.add_weights(parser)
+    add_weights(parser)
 
 
 def run(options: Namespace, held: ExitStack) -> int:
-    Classifier(common.weights_for(options, verify=True)).prepare()
-    common.notice(f"The weights are ready in {cache.root()}")
+    Classifier(weights_for(options, verify=True)).prepare()
+    notice(f"The weights are ready in {cache.root()}")
     return 0

@@ -8,19 +8,20 @@ examples:
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 
-from vgg16.cli import common
+from vgg16.cli.models import add_weights, weights_for
 from vgg16.cli.options import add_overwrite
+from vgg16.cli.outputs import claim_outputs
 from vgg16.exporting.exporter import export, writer_for
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", help="its ending chooses the format")
-    common.add_weights(parser)
+    add_weights(parser)
     add_overwrite(parser)
 
 
 def run(options: Namespace, held: ExitStack) -> int:
     writer_for(options.output)
-    common.claim_outputs(options, held, [])
-    export(options.output, common.weights_for(options), options.overwrite)
+    claim_outputs(options, held, [])
+    export(options.output, weights_for(options), options.overwrite)
     return 0

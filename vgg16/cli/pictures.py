@@ -9,11 +9,11 @@ from typing import Any
 
 from vgg16.errors import UsageError
 from vgg16.files import Input, check_output, claimed, locked, writing
-from vgg16.images.loading import Picture
+from vgg16.images.picture import Picture
 from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.inference.results import Result
-from vgg16.output.formats import printable
 from vgg16.output.report import check_report_name, open_report, thumbnail
+from vgg16.text import printable
 
 _MOST_NAME_BYTES = 200
 

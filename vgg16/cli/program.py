@@ -14,7 +14,7 @@ from vgg16 import __version__
 from vgg16.cli import streams
 from vgg16.cli.options import Parser
 from vgg16.errors import UsageError, Vgg16Error
-from vgg16.output.formats import printable
+from vgg16.text import printable
 
 VERBS = {
     "classify": "print the most likely labels of photos and folders",

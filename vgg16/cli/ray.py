@@ -5,7 +5,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from vgg16.cli import common, streams
+from vgg16.cli import streams
+from vgg16.cli.messages import closing_summary, with_progress
+from vgg16.cli.models import classifier_settings, weights_for
+from vgg16.cli.paths import named_paths
 from vgg16.errors import UsageError
 from vgg16.output.resuming import Changes
 
@@ -31,18 +34,18 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
     totals = run_on_ray(
         options.ray,
         task,
-        common.named_paths(options),
+        named_paths(options),
         options.output,
-        weights=common.weights_for(options),
+        weights=weights_for(options),
         resume=options.resume,
         overwrite=options.overwrite,
-        watch=common.watch,
-        settings=common.classifier_settings(options),
+        progress=with_progress,
+        settings=classifier_settings(options),
     )
     changes = None
     if options.resume and (totals.added < totals.images or totals.vanished):
         changes = Changes(totals.kept, totals.changed, totals.retried, totals.added, totals.vanished)
-    return common.closing_summary(verb, totals.images, totals.failed, totals.passed_over, changes)
+    return closing_summary(verb, totals.images, totals.failed, totals.passed_over, changes)
 
 
 def _keep_standard_error_for_python() -> None:

@@ -9,15 +9,13 @@ import os
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from vgg16.cli.options import add_overwrite, positive
 from vgg16.errors import UsageError
 from vgg16.files import claimed
 from vgg16.model.architecture import NAMES, Architecture
-from vgg16.model.summary import LayerSummary, summarise
-from vgg16.output.formats import shape_text
-
-_LINE = "{:14}{:22}{:>12}{:>16}{:>13}{:>17}"
+from vgg16.model.summary import summarise
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -36,25 +34,13 @@ def run(options: Namespace, held: ExitStack) -> int:
     architecture = replace(_architecture(options), **changes)
     if options.steps and architecture.name != "dfrnn":
         raise UsageError("--steps applies to the dfrnn architecture only")
-    rows = summarise(architecture)
     if options.plot:
         from vgg16.plots import architecture_figure, check_plot_name, save_figure
 
         check_plot_name(options.plot)
         held.enter_context(claimed(options.plot, options.overwrite, [options.network, options.weights]))
         save_figure(architecture_figure(architecture), options.plot)
-    print(_LINE.format("Layer", "Output shape", "Parameters", "Multiply-adds", "Activations", "Receptive field"))
-    for row in rows:
-        figures = f"{row.parameters:,}", f"{row.multiply_adds:,}", _kilobytes([row]), row.receptive_field
-        print(_LINE.format(row.name, shape_text(row.shape), *figures))
-    work = sum(row.multiply_adds for row in rows)
-    print()
-    for kind, title in ("conv", "Convolutions"), ("dense", "Fully connected"):
-        part = [row for row in rows if row.kind == kind]
-        parameters, share = sum(row.parameters for row in part), sum(row.multiply_adds for row in part) / work
-        print(f"{title}: {parameters / architecture.parameters:.1%} of parameters, {share:.1%} of multiply-adds")
-    print(f"One image: {work:,} multiply-adds, {_kilobytes(rows)} of float32 activations")
-    print(f"Total parameters: {architecture.parameters:,}")
+    print(summarise(architecture))
     return 0
 
 
@@ -66,10 +52,6 @@ def _architecture(options: Namespace) -> Architecture:
         return Architecture(name)
     if not os.path.exists(name):
         raise UsageError(f"{name!r} is neither a file nor one of {', '.join(NAMES)}")
-    from vgg16.weights import load_weights
+    from vgg16.weights.formats import read_architecture
 
-    return load_weights(name).architecture
-
-
-def _kilobytes(rows: list[LayerSummary]) -> str:
-    return f"{sum(row.activation_bytes for row in rows) / 1000:,.0f} kB"
+    return read_architecture(Path(name))

@@ -10,8 +10,10 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from contextlib import ExitStack
 from dataclasses import fields
 
-from vgg16.cli import common
+from vgg16.cli.messages import notice, with_progress
+from vgg16.cli.models import add_engine, weights_for
 from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
+from vgg16.cli.outputs import claim_outputs
 from vgg16.model.architecture import NAMES
 from vgg16.training import train
 from vgg16.training.data import photo_files
@@ -32,7 +34,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--scales", type=scale_list, metavar="S[,S]", help="short side to crop from, or its range")
     parser.add_argument("--plot", metavar="FILE", help="draw the loss and accuracy curves")
     add_resume_or_overwrite(parser)
-    common.add_engine(parser)
+    add_engine(parser)
 
     head = parser.add_argument_group("head")
     head.add_argument("--copies", type=int, metavar="N", help="augmented copies of each photo (default: 0)")
@@ -60,20 +62,20 @@ def run(options: Namespace, held: ExitStack) -> int:
     inputs = [options.start_from, options.photos]
     if options.plot and os.path.isfile(options.plot):  # it may be one of the photos
         inputs += photo_files(options.photos, options.labels)
-    common.claim_outputs(options, held, inputs, resuming=options.resume)
+    claim_outputs(options, held, inputs, resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     trained = train(
         options.photos,
         options.output,
         labels=options.labels,
-        weights=options.weights if options.method == "scratch" else common.weights_for(options),
+        weights=options.weights if options.method == "scratch" else weights_for(options),
         overwrite=options.overwrite,
         resume=options.resume,
-        listener=Listener(common.notice, common.watch),
+        listener=Listener(notice, with_progress),
         **settings,
     )
     print(f"Validation accuracy {trained.best.validation.accuracy:.2%}")
-    common.notice(f"Saved {options.output}")
+    notice(f"Saved {options.output}")
     if options.plot:
         from vgg16.plots import history_figure, save_figure
 

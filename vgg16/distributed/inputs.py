@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vgg16.errors import UsageError
 from vgg16.images.folders import IMAGE_SUFFIXES, find_images, is_hidden
-from vgg16.images.loading import NamedSource, read_stream
+from vgg16.images.sources import NamedSource, read_stream
 
 
 class Item(NamedTuple):

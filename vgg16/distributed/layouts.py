@@ -1,19 +1,16 @@
 """Taking a part file apart into rows and putting rows together again, so that a resume can reuse them."""
 
-import csv
 import io
-import json
-import re
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from vgg16.inference.embedding import Embedding, save_embeddings
-from vgg16.output.formats import FORMATS
-
-_RANK_LINE = re.compile(rb" *\d+ +\d+\.\d\d%  .*  \(\d+\)")
+from vgg16.inference.embedding import Embedding
+from vgg16.output.choice import LINE_FORMATS
+from vgg16.output.embeddings import save_embeddings
+from vgg16.output.parquet import Parquet, parquet_bytes
 
 
 class Row(NamedTuple):
@@ -40,52 +37,27 @@ class Layout(Protocol):
 
 
 class Lines:
-    """The layout of text, JSON Lines or CSV, as `format` names it. A row's content is the header and its own lines."""
+    """The layout of a format that is written line by line. A row's content is the header and its own lines."""
 
     def __init__(self, format: str) -> None:
-        self._format = format
-        self._writer = FORMATS[format](1)  # top-k doesn't change how a path is written
-        self.suffix = self._writer.suffix
+        self._format = LINE_FORMATS[format]
+        self.suffix = self._format.suffix
 
     def split(self, data: bytes) -> list[Row]:
-        lines = data.splitlines(keepends=True)
-        header = lines.pop(0) if self._format == "csv" else b""
-        rows = []
-        for group in _text_rows(lines) if self._format == "text" else [[line] for line in lines]:
-            path, failed = self._path_and_failure(group)
-            rows.append(Row(path, failed, (header, b"".join(group))))
-        return rows
+        lines = io.StringIO(data.decode("utf-8-sig")).readlines()
+        form = self._format.fitting(lines)
+        header = form.file_start + form.header()
+        return [Row(row.path, row.failed, (header, row.text)) for row in form.read(iter(lines))]
 
     def join(self, rows: list[Row]) -> bytes:
         header = rows[0].content[0]
-        return header + b"".join(row.content[1] for row in rows)
+        return (header + "".join(row.content[1] for row in rows)).encode()
 
     def written_path(self, path: str) -> str:
-        return self._writer.written_path(path)
-
-    def _path_and_failure(self, lines: list[bytes]) -> tuple[str, bool]:
-        first = lines[0].decode().rstrip("\r\n")
-        if self._format == "jsonl":
-            record = json.loads(first)
-            return record["path"], record["error"] is not None
-        if self._format == "csv":
-            [cells] = csv.reader([first])
-            return cells[0], cells[1] != ""
-        return first, lines[1].startswith(b"  error: ")
+        return self._format(top_k=1).written_path(path)
 
 
-def _text_rows(lines: list[bytes]) -> list[list[bytes]]:
-    """Group lines of text output: each row is a path, then an error or some ranked classes."""
-    rows: list[list[bytes]] = []
-    for line in lines:
-        if rows and (len(rows[-1]) == 1 or _RANK_LINE.match(line)):
-            rows[-1].append(line)
-        else:
-            rows.append([line])
-    return rows
-
-
-class Parquet:
+class Tables:
     """The layout of Parquet. A row's content is a table of one row."""
 
     suffix = ".parquet"
@@ -104,7 +76,7 @@ class Parquet:
         return parquet_bytes(pa.concat_tables([row.content for row in rows]).combine_chunks())
 
     def written_path(self, path: str) -> str:
-        return path.encode(errors="backslashreplace").decode()  # Parquet text must be valid UTF-8
+        return Parquet().written_path(path)
 
 
 class Npz:
@@ -124,15 +96,6 @@ class Npz:
 
     def written_path(self, path: str) -> str:
         return path
-
-
-def parquet_bytes(table: Any) -> bytes:
-    """Return the PyArrow `table` as a Parquet file."""
-    from pyarrow import parquet
-
-    data = io.BytesIO()
-    parquet.write_table(table, data)
-    return data.getvalue()
 
 
 def npz_bytes(embeddings: list[Embedding]) -> bytes:

@@ -13,7 +13,7 @@ from vgg16.distributed.tasks import Embed, Task
 from vgg16.distributed.workers import run_shards
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
-from vgg16.inference.pipeline import Watch
+from vgg16.inference.pipeline import Progress
 from vgg16.inference.protocols import Protocol
 from vgg16.inference.settings import ClassifierSettings
 from vgg16.output.resuming import old_rows_that_hold
@@ -43,7 +43,7 @@ def run_on_ray(
     weights: WeightsSource = None,
     resume: bool = False,
     overwrite: bool = False,
-    watch: Watch | None = None,
+    progress: Progress | None = None,
     settings: ClassifierSettings | None = None,
     **options: Any,
 ) -> Totals:
@@ -57,7 +57,7 @@ def run_on_ray(
         weights: Weights, a file of them, or None for the default ones.
         resume: Bring the folder's parts up to date with the inputs, reusing the rows that are still right.
         overwrite: Replace the folder's parts.
-        watch: Wraps the images as they finish, given their number, to show progress.
+        progress: Wraps the images as they finish, given their number, to show progress.
         settings: Those of each worker's Classifier. `threads` is the number of workers of a local cluster.
         **options: Single settings, such as `top_k=3`.
 
@@ -93,7 +93,7 @@ def run_on_ray(
 
         if plan.work:
             total = sum(len(items) for items in plan.work.values())
-            for _ in watch(images_done(), total) if watch else images_done():
+            for _ in progress(images_done(), total) if progress else images_done():
                 pass
         plan.finish()
     return Totals(len(inputs.items), plan.failed, inputs.passed_over, **plan.counts)

@@ -1,15 +1,16 @@
 """What a worker makes of one shard of images: the bytes of a part file, and which images failed."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from vgg16.distributed.layouts import Layout, Lines, Npz, Parquet, npz_bytes, parquet_bytes
+from vgg16.distributed.layouts import Layout, Lines, Npz, Tables, npz_bytes
 from vgg16.errors import require_choice
-from vgg16.images.loading import Source
+from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.embedding import POOLS, embed
-from vgg16.output.formats import FORMATS, as_record
+from vgg16.output.choice import FORMATS
+from vgg16.output.parquet import embeddings_table, parquet_bytes
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Classify:
     """The task of ranking each image's classes.
 
     Args:
-        format: Of the parts: "jsonl", "csv", "text" or "parquet".
+        format: Of the parts: "jsonl", "csv", "tsv", "text" or "parquet".
 
     Raises:
         UsageError: The format is unknown.
@@ -26,26 +27,21 @@ class Classify:
     format: str = "jsonl"
 
     def __post_init__(self) -> None:
-        require_choice("the format", self.format, [*FORMATS, "parquet"])
+        require_choice("the format", self.format, FORMATS)
 
     @property
     def layout(self) -> Layout:
         """How the rows lie in this task's parts."""
-        return Parquet() if self.format == "parquet" else Lines(self.format)
+        return Tables() if self.format == "parquet" else Lines(self.format)
 
     def __call__(self, classifier: Classifier, images: Iterable[Source]) -> tuple[bytes, list[bool]]:
         """Return a part file of what `classifier` makes of `images`, and whether each of them failed."""
         results = list(classifier.classify_many(images))
-        failed = [result.error is not None for result in results]
-        if self.format == "parquet":
-            import pyarrow as pa
-
-            fields = {"index": pa.int32(), "id": pa.string(), "label": pa.string(), "probability": pa.float64()}
-            records = [as_record(result) for result in results]
-            return _parquet(records, predictions=pa.list_(pa.struct(fields)), unfamiliar=pa.bool_()), failed
-        writer = FORMATS[self.format](classifier.top_k, classifier.marks_unfamiliar)
-        text = writer.file_start + writer.header() + "".join(writer.encode(result) for result in results)
-        return text.encode(), failed
+        data = io.BytesIO()
+        with FORMATS[self.format](classifier.top_k, classifier.marks_unfamiliar).writer(data, "a part") as writer:
+            for result in results:
+                writer.write(result)
+        return data.getvalue(), [result.error is not None for result in results]
 
 
 @dataclass(frozen=True)
@@ -72,28 +68,15 @@ class Embed:
     @property
     def layout(self) -> Layout:
         """How the rows lie in this task's parts."""
-        return Parquet() if self.format == "parquet" else Npz()
+        return Tables() if self.format == "parquet" else Npz()
 
     def __call__(self, classifier: Classifier, images: Iterable[Source]) -> tuple[bytes, list[bool]]:
         """Return a part file of `classifier`'s embeddings of `images`, and whether each of them failed."""
         embeddings = list(embed(classifier, images, self.layer, self.pool))
         failed = [embedding.error is not None for embedding in embeddings]
-        if self.format == "parquet":
-            import pyarrow as pa
-
-            records = [{"path": e.path, "error": e.error, "features": e.vector} for e in embeddings]
-            return _parquet(records, features=pa.list_(pa.float32())), failed
-        return npz_bytes(embeddings), failed
+        return parquet_bytes(embeddings_table(embeddings)) if self.format == "parquet" else npz_bytes(
+            embeddings
+        ), failed
 
 
 Task = Classify | Embed
-
-
-def _parquet(records: list[dict[str, Any]], **columns: Any) -> bytes:
-    """A Parquet file with a path, an error and the given columns and types."""
-    import pyarrow as pa
-
-    for record in records:
-        record["path"] = Parquet().written_path(record["path"])
-    schema = pa.schema({"path": pa.string(), "error": pa.string(), **columns})
-    return parquet_bytes(pa.Table.from_pylist(records, schema))

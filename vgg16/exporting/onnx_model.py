@@ -18,9 +18,9 @@ except ImportError as error:
 def onnx_model(weights: Weights) -> Any:
     """`input` is float32 (batch, rows, columns, 3), RGB 0-255; the output is `probabilities`."""
     graph, architecture = _Graph(weights), weights.architecture
-    for layer in architecture.needed_for(["fc8"]):
+    for layer in architecture.needed_for([architecture.output_layer]):
         graph.add_layer(layer)
-    graph.nodes.append(helper.make_node("Softmax", [graph.tensors["fc8"]], ["probabilities"]))
+    graph.nodes.append(helper.make_node("Softmax", [graph.tensors[architecture.output_layer]], ["probabilities"]))
     pixels = helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", *architecture.layers["input"].shape])
     shares = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", architecture.classes])
     whole = helper.make_graph(graph.nodes, architecture.name, [pixels], [shares], list(graph.constants.values()))
@@ -68,11 +68,13 @@ class _Graph:
                 epsilon = self.constant("epsilon", np.array(table.FEATURE_EPSILON))
                 roots = [self.node("Sqrt", self.node("Add", source, epsilon)) for source in sources]
                 return self.node("Concat", *(self.node("LpNormalization", root) for root in roots), axis=1)
-            case _:
+            case "lrn":
                 alpha = table.LRN_ALPHA * table.LRN_WINDOW  # ONNX divides it by the window
                 return self.node(
                     "LRN", *sources, size=table.LRN_WINDOW, bias=table.LRN_BIAS, alpha=alpha, beta=table.LRN_BETA
                 )
+            case _:
+                raise ValueError(f"ONNX export can't write {layer.name}, a layer of kind {layer.kind!r}")
 
     def _weighted(self, layer: Layer, source: str) -> str:
         kernel, bias = channels_first(self.weights, layer)
@@ -86,7 +88,7 @@ class _Graph:
 def channels_first(weights: Weights, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """The kernel as (out, in, rows, columns) or (out, in), taking RGB."""
     kernel, bias = weights[layer.weights]
-    if layer.sources == ("input",):
+    if layer.is_first:
         kernel = kernel[:, :, ::-1]
     if layer.kind == "conv":
         return kernel.transpose(3, 2, 0, 1), bias

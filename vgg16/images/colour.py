@@ -62,7 +62,7 @@ def _white_for(low: float, high: float, floats: bool) -> int:
     # Filters push floats a little past black and white. A peak from 1.5 to 32 is HDR light or a dark 0-255.
     ranges = ((1, 0, 1.5), (255, 32, 384), (65535, 384, 65536)) if floats else ((255, 0, 255), (65535, 0, 65535))
     for white, least, most in ranges:
-        if least <= high <= most and low >= -0.25 * high * floats:
+        if least <= high <= most and low >= (-0.25 * high if floats else 0):
             return white
     raise ImageError(f"samples run from {low:g} to {high:g}; save them as 0-1, 0-255 or 0-65535")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vgg16.images.loading import Box, Picture
+from vgg16.images.picture import Box, Picture
 
 CROPS = ("center", "square", "squash", "pad")
 Window = tuple[int, int, int, int]  # left, top, right, bottom

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from vgg16.errors import UsageError
 from vgg16.files import identity
-from vgg16.images.loading import HEAD_BYTES, decoder_for
+from vgg16.images.decoders import HEAD_BYTES, decoder_for
 
 # A file with one of these endings is meant to be an image, so it gets a row even when it is broken.
 IMAGE_SUFFIXES = tuple(
@@ -17,6 +17,8 @@ IMAGE_SUFFIXES = tuple(
 
 @dataclass
 class Found:
+    """What `find_images` found."""
+
     paths: list[str] = field(default_factory=list)
     passed_over: int = 0  # hidden entries, repeated folders and files that are not images
     folders: list[str] = field(default_factory=list)  # the named folders that hold images
@@ -24,7 +26,18 @@ class Found:
 
 
 def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Found:
-    """Folders are searched recursively, in sorted order. Anything else is kept, to succeed or fail later."""
+    """List the images in files and folders.
+
+    Args:
+        paths: One path or several. Folders are searched recursively, in sorted order. Anything else is kept, to
+            succeed or fail later.
+
+    Returns:
+        The images' `paths`, and a count of the files that were `passed_over`.
+
+    Raises:
+        UsageError: No image was found.
+    """
     found = Found()
     for named in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = os.fspath(named)

@@ -15,7 +15,9 @@ from vgg16.engines.choice import make_engine
 from vgg16.engines.protocol import Arrays
 from vgg16.errors import ImageError, UsageError
 from vgg16.images.crops import crop
-from vgg16.images.loading import Picture, Source, load_picture, require_several
+from vgg16.images.loading import load_picture
+from vgg16.images.picture import Picture
+from vgg16.images.sources import Source, require_several
 from vgg16.inference.familiarity import is_unfamiliar
 from vgg16.inference.pipeline import Job, Outcome, Pipeline
 from vgg16.inference.protocols import View

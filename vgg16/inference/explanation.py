@@ -7,7 +7,8 @@ import skimage
 
 from vgg16.engines.protocol import Arrays
 from vgg16.errors import ImageError
-from vgg16.images.loading import Source, load_picture
+from vgg16.images.loading import load_picture
+from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.model.architecture import FEATURE_EPSILON
 from vgg16.model.labels import LabelFinder
@@ -16,6 +17,8 @@ from vgg16.weights import Weights, as_weights
 
 @dataclass(frozen=True)
 class Explanation:
+    """A heat map for one class."""
+
     index: int
     label: str
     pixels: np.ndarray  # the network's input, RGB 0-255
@@ -23,14 +26,33 @@ class Explanation:
 
 
 class Explainer:
-    """`label` is a class's name, id or index; the default is the top class."""
+    """Makes heat maps for one class, or for each image's top class.
+
+    Args:
+        classifier: The model and crop to use.
+        label: A class's name, id or index. The default is each image's top class.
+
+    Raises:
+        UsageError: The model has no such class, or several.
+    """
 
     def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
         self._classifier, self._weights = classifier, as_weights(classifier.weights)
         self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
 
     def explain(self, image: Source, top_index: int | None = None) -> Explanation:
-        """`top_index` is the top class where the caller has ranked the image its own way."""
+        """Find where in the network's input the evidence for the class lies.
+
+        Args:
+            image: Any that `Classifier.classify` takes.
+            top_index: The top class, if the caller has ranked the image another way, such as by ten crops.
+
+        Returns:
+            The class, the network's input, and the `heat` of each of its pixels.
+
+        Raises:
+            ImageError: The image can't be used.
+        """
         weights, architecture = self._weights, self._weights.architecture
         picture = load_picture(image, max(self._classifier.protocol.scales))
         [last] = architecture.layers["pool5"].sources

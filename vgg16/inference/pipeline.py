@@ -13,11 +13,13 @@ from PIL import Image
 
 from vgg16.engines.protocol import Arrays, Engine
 from vgg16.errors import ImageError
-from vgg16.images.loading import Picture, Source, load_picture, path_of, read_stream
+from vgg16.images.loading import load_picture
+from vgg16.images.picture import Picture
+from vgg16.images.sources import Source, path_of, read_stream
 from vgg16.inference.protocols import View
 
 T = TypeVar("T")
-Watch = Callable[[Iterable[Any], int], Iterable[Any]]  # given items and their number, passes them on as it counts
+Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # given items and their number, passes them on as it counts
 _Taken = Source | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view

@@ -8,7 +8,7 @@ import numpy as np
 
 from vgg16.errors import ImageError, require_choice, require_within
 from vgg16.images.crops import CROPS, crop, scaled_size, square_at, usual_scale, windows
-from vgg16.images.loading import Picture
+from vgg16.images.picture import Picture
 from vgg16.model.architecture import STRIDE, Architecture
 
 PROTOCOLS = ("single", "flip", "ten-crop", "dense", "multi-scale", "multi-crop")

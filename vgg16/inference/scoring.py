@@ -7,7 +7,7 @@ import numpy as np
 
 from vgg16.engines.protocol import Arrays, Engine
 from vgg16.errors import ImageError
-from vgg16.images.loading import Picture
+from vgg16.images.picture import Picture
 from vgg16.inference.protocols import Protocol, View
 from vgg16.model.architecture import STRIDE, Architecture
 

@@ -1,36 +1,19 @@
 """Results as text, JSON Lines and CSV, and reading them back far enough to resume."""
 
 import csv
-import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, NamedTuple
 
-from vgg16.errors import UsageError
-from vgg16.inference.results import Result
+from vgg16.files import writing
+from vgg16.inference.results import ERROR_LINE_START, Result
+from vgg16.text import FORMULA_STARTS, csv_line, printable, text_cell, to_json
 
-# Control characters, line separators, direction overrides, and the stand-ins for undecodable bytes.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FORMULA_STARTS = ("=", "+", "-", "@", " ")
-_ERROR_START, _ERROR_RANK = "  error: ", 0
-
-
-def printable(text: str) -> str:
-    """One line that a terminal, a plot or a page shows as it is."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def to_json(value: Any) -> str:
-    """Readable Chinese, yet exact: a path comes back from json.loads as it was."""
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
-
-
-def as_record(result: Result) -> dict[str, Any]:
-    predictions = [{**vars(p), "probability": round(p.probability, 6)} for p in result.predictions]
-    record = {"path": result.path, "predictions": predictions, "error": result.error}
-    return record if result.unfamiliar is None else {**record, "unfamiliar": result.unfamiliar}
+_ERROR_RANK = 0  # stands for the line that a failed image has instead of ranked classes
 
 
 class StoredRow(NamedTuple):
@@ -42,43 +25,85 @@ class StoredRow(NamedTuple):
     is_whole: bool = True  # False if some of it has been deleted, or may never have been written
 
 
-class Format:
-    """A way of writing results a row at a time, and of reading the rows back."""
+class ResultWriter:
+    """Hands each result to `add`, and counts the failures."""
 
-    suffix = ".txt"
-    file_start = ""  # only in a file, never in a pipe
+    def __init__(self, add: Callable[[Result], None]) -> None:
+        self._add = add
+        self.failed = 0
+
+    def write(self, result: Result) -> None:
+        self._add(result)
+        if result.error is not None:
+            self.failed += 1
+
+
+class Format(ABC):
+    """A way of writing results that have `top_k` predictions each."""
+
+    suffix: str
 
     def __init__(self, top_k: int, marks_unfamiliar: bool = False) -> None:
         self.top_k, self.marks_unfamiliar = top_k, marks_unfamiliar
 
+    @abstractmethod
+    def writer(self, stream: IO[bytes], name: str) -> AbstractContextManager[ResultWriter]:
+        """Begin an output on `stream`. A failure to write raises a StorageError that calls it `name`."""
+
+    @abstractmethod
+    def written_path(self, path: str) -> str:
+        """A path as this format holds it."""
+
+
+class LineFormat(Format):
+    """A format whose rows reach the stream as they are made, and can be read back in order to resume."""
+
+    file_start = ""  # only in a file, never in a pipe
+
+    @contextmanager
+    def writer(self, stream: IO[bytes], name: str, is_continued: bool = False) -> Iterator[ResultWriter]:
+        def put(text: str) -> None:
+            with writing(name):
+                stream.write(text.encode())
+                stream.flush()
+
+        if not is_continued:
+            is_new_file = stream.seekable() and not stream.isatty() and stream.tell() == 0
+            put(self.file_start + self.header() if is_new_file else self.header())
+        yield ResultWriter(lambda result: put(self.encode(result)))
+
+    @classmethod
+    def fitting(cls, lines: list[str]) -> "LineFormat":
+        """The format that reads these lines of a whole, unedited file, whose options aren't known."""
+        return cls(top_k=1)
+
     def header(self) -> str:
         return ""
 
+    @abstractmethod
     def encode(self, result: Result) -> str:
-        raise NotImplementedError
+        """One row, ending in a newline."""
 
+    @abstractmethod
     def read(self, lines: Iterator[str]) -> Iterator[StoredRow]:
         """The rows in a file's lines, without a last one that a kill tore. Raises ValueError for other damage."""
-        raise NotImplementedError
 
     def written_path(self, path: str) -> str:
         """`./` stops a name being read as a formula, and leaves a path that still opens."""
-        if path != "-" and path.startswith(_FORMULA_STARTS):
+        if path != "-" and path.startswith(FORMULA_STARTS):
             path = os.curdir + os.sep + path
         return printable(path)
 
 
-class Text(Format):
+class Text(LineFormat):
+    suffix = ".txt"
+
+    @classmethod
+    def fitting(cls, lines: list[str]) -> LineFormat:
+        return cls(top_k=max(_rank_of(line) or 1 for line in lines))
+
     def encode(self, result: Result) -> str:
-        lines = [self.written_path(result.path or "")]
-        if result.error:
-            lines.append(f"{_ERROR_START}{printable(result.error)}")
-        names = [printable(prediction.label) for prediction in result.predictions]
-        width = max([10, *map(len, names)])
-        for rank, (prediction, name) in enumerate(zip(result.predictions, names, strict=True), 1):
-            note = "  unfamiliar: unlike every trained class" if rank == 1 and result.unfamiliar else ""
-            lines.append(f"{rank:3} {prediction.probability:7.2%}  {name:{width}}  ({prediction.index}){note}")
-        return "\n".join(lines) + "\n"
+        return "\n".join([self.written_path(result.path or ""), *result.answer_lines()]) + "\n"
 
     def read(self, lines: Iterator[str]) -> Iterator[StoredRow]:
         path, answers = None, []
@@ -102,11 +127,11 @@ class Text(Format):
         return StoredRow(path, text, failed, is_whole)
 
 
-class JsonLines(Format):
+class JsonLines(LineFormat):
     suffix = ".jsonl"
 
     def encode(self, result: Result) -> str:
-        return to_json(as_record(result)) + "\n"
+        return to_json(result.as_dict()) + "\n"
 
     def read(self, lines: Iterator[str]) -> Iterator[StoredRow]:
         for number, line in enumerate(lines, 1):
@@ -121,10 +146,14 @@ class JsonLines(Format):
         return path
 
 
-class Csv(Format):
+class Csv(LineFormat):
     suffix = ".csv"
     file_start = "\ufeff"  # without it Excel reads UTF-8 as a legacy code page
     delimiter = ","
+
+    @classmethod
+    def fitting(cls, lines: list[str]) -> LineFormat:
+        return cls(top_k=lines[0].count("probability_"), marks_unfamiliar="unfamiliar" in lines[0])
 
     def header(self) -> str:
         return csv_line(self._columns(), self.delimiter)
@@ -169,39 +198,9 @@ class Tsv(Csv):
     delimiter = "\t"
 
 
-FORMATS: dict[str, type[Format]] = {"text": Text, "jsonl": JsonLines, "csv": Csv, "tsv": Tsv}
-TEXT_ENDINGS = dict.fromkeys(("", ".txt", ".text", ".log", ".out"), "text")
-ENDINGS = TEXT_ENDINGS | {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet"}
-ENDINGS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
-
-
-def format_for(path: str | None, endings: dict[str, str] = ENDINGS) -> str:
-    """The format that an output's name asks for. Raises UsageError for an ending that promises some other."""
-    ending = os.path.splitext(path or "")[1].lower()
-    if ending not in endings:
-        known = ", ".join(filter(None, endings))
-        raise UsageError(f"can't write a {ending} file; end the name in {known}, or say what to write with `format`")
-    return endings[ending]
-
-
-def shape_text(shape: Iterable[int]) -> str:
-    return str(list(shape))
-
-
-def text_cell(text: str) -> str:
-    """A CSV cell that a spreadsheet won't take for a formula."""
-    return printable("'" + text if text.startswith(_FORMULA_STARTS) else text)
-
-
-def csv_line(cells: Iterable[object], delimiter: str = ",") -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(cells)
-    return line.getvalue()
-
-
 def _rank_of(line: str) -> int | None:
     """The rank on one of the text format's answer lines, or None for any other line."""
-    if line.startswith(_ERROR_START):
+    if line.startswith(ERROR_LINE_START):
         return _ERROR_RANK
     match = re.match(r" *(\d+) +\d+\.\d\d%  .*  \(\d+\)", line)
     return int(match[1]) if match else None

@@ -9,15 +9,17 @@ from typing import IO
 
 from vgg16.errors import UsageError
 from vgg16.files import PathLike, claimed, refuse_inputs, replacing, writing
-from vgg16.images.loading import Picture, Source, file_of, require_several
+from vgg16.images.picture import Picture
+from vgg16.images.sources import Source, file_of, require_several
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.results import Result
-from vgg16.output.formats import printable, to_json
+from vgg16.text import printable, to_json
 
 _THUMBNAIL_SIDE = 160
 
 
 def thumbnail(picture: Picture) -> bytes:
+    """A small JPEG file of the whole picture."""
     data = io.BytesIO()
     picture.fitted(_THUMBNAIL_SIDE).save(data, "JPEG", quality=65, optimize=True)
     return data.getvalue()
@@ -43,6 +45,7 @@ class Report:
 
 @contextmanager
 def open_report(path: PathLike) -> Iterator[Report]:
+    """The page appears at `path` only once it is whole."""
     before, after = Path(__file__).with_name("report.html").read_text(encoding="utf-8").split("ROWS\n")
     with replacing(path) as partial, open(partial, "w", encoding="utf-8") as file:
         file.write(before)
@@ -51,6 +54,7 @@ def open_report(path: PathLike) -> Iterator[Report]:
 
 
 def check_report_name(path: PathLike) -> None:
+    """Raise UsageError if the name's ending promises something other than HTML."""
     if Path(path).suffix.lower() not in (".html", ".htm", ""):
         raise UsageError(f"a report's name must end in .html, and {path} doesn't")
 

@@ -5,38 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import IO, Any
+from typing import Any
 
 from vgg16.errors import UsageError
 from vgg16.files import is_device_or_pipe, locked, replacing, writing
 from vgg16.images.folders import Found
-from vgg16.inference.results import Result
 from vgg16.output import run_record
-from vgg16.output.formats import Format, StoredRow
+from vgg16.output.formats import Format, LineFormat, ResultWriter, StoredRow
 from vgg16.output.resuming import Changes, Inputs, Sieve
-
-
-class ResultWriter:
-    """Each row reaches the stream as it is made."""
-
-    def __init__(self, stream: IO[bytes], name: str, form: Format) -> None:
-        self._stream, self._name, self._format = stream, name, form
-        self.failed = 0
-
-    def start(self) -> None:
-        if self._stream.seekable() and not self._stream.isatty() and self._stream.tell() == 0:
-            self._put(self._format.file_start)
-        self._put(self._format.header())
-
-    def write(self, result: Result) -> None:
-        self._put(self._format.encode(result))
-        if result.error is not None:
-            self.failed += 1
-
-    def _put(self, text: str) -> None:
-        with writing(self._name):
-            self._stream.write(text.encode())
-            self._stream.flush()
 
 
 @contextmanager
@@ -48,6 +24,12 @@ def result_file(
     Yields a writer, the paths to write a row for, in order, and what a resume found (None for a fresh run).
     Raises UsageError if the file was made with other `settings` or can't be read back.
     """
+    if not isinstance(form, LineFormat):
+        if resume:
+            raise UsageError(f"a {form.suffix} file is written whole, so it can't be resumed; use CSV or JSON Lines")
+        with replacing(path) as partial, open(partial, "wb") as stream, form.writer(stream, path) as writer:
+            yield writer, found.paths, None
+        return
     with locked(path), writing(path):
         if resume and os.path.isfile(path) and os.path.getsize(path) > 0:
             run_record.require_recorded_settings(run_record.settings_file(path), settings, path)
@@ -55,33 +37,37 @@ def result_file(
                 yield resumed
             return
         with open(path, "wb") as stream:
-            if not is_device_or_pipe(path) and not os.path.abspath(path).startswith("/dev/"):
+            if not is_device_or_pipe(path) and not _is_a_descriptors_name(path):
                 run_record.save_states(path, Inputs(found, form).states.items())
                 run_record.save_settings(run_record.settings_file(path), settings)
-            writer = ResultWriter(stream, path, form)
-            writer.start()
-            yield writer, found.paths, None
+            with form.writer(stream, path) as writer:
+                yield writer, found.paths, None
+
+
+def _is_a_descriptors_name(path: str) -> bool:
+    """Such as /dev/stdout, which may lead to a real file but has no room beside it for a record."""
+    return os.path.dirname(os.path.abspath(path)) in ("/dev", "/dev/fd")
 
 
 @contextmanager
 def _resumed(
-    path: str, form: Format, inputs: Inputs, old_row_holds: Callable[[str], bool]
+    path: str, form: LineFormat, inputs: Inputs, old_row_holds: Callable[[str], bool]
 ) -> Iterator[tuple[ResultWriter, list[str], Changes]]:
     """Stale rows go first, then the new states are recorded, and then new rows are added. A kill is safe anywhere."""
     started_ns = run_record.settings_file(path).stat().st_mtime_ns
     sieve = Sieve(inputs, run_record.recorded_states(path), started_ns, old_row_holds)
     with replacing(path) as partial, open(partial, "wb") as sifted:
-        ResultWriter(sifted, path, form).start()
+        sifted.write((form.file_start + form.header()).encode())
         for row in filter(sieve.keeps, _stored_rows(path, form)):
             sifted.write(row.text.encode())
     run_record.save_states(path, sieve.states.items())
     remaining = sieve.finish()
-    with open(path, "ab") as stream:
-        yield ResultWriter(stream, path, form), remaining, sieve.changes
+    with open(path, "ab") as stream, form.writer(stream, path, is_continued=True) as writer:
+        yield writer, remaining, sieve.changes
     _put_in_order(path, form, inputs.keys)
 
 
-def _stored_rows(path: str, form: Format) -> Iterator[StoredRow]:
+def _stored_rows(path: str, form: LineFormat) -> Iterator[StoredRow]:
     try:
         with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
             yield from form.read(_whole_characters(file))
@@ -101,7 +87,7 @@ def _whole_characters(lines: Iterator[str]) -> Iterator[str]:
             yield line
 
 
-def _put_in_order(path: str, form: Format, keys: list[str]) -> None:
+def _put_in_order(path: str, form: LineFormat, keys: list[str]) -> None:
     """Sort the named inputs' rows among the places that they hold. Other rows stay where they are."""
     places_by_key: dict[str, deque[int]] = defaultdict(deque)
     edges = [len((form.file_start + form.header()).encode())]  # where each row starts, and where the last ends

@@ -18,6 +18,7 @@ _OTHER = ("no weights", "#c3b1d9")
 
 
 def architecture_figure(architecture: Architecture) -> Figure:
+    """Draw an architecture, such as `Architecture("vgg19")` or a model's `weights.architecture`, in a new figure."""
     layers = list(architecture.layers.values())
     figure = Figure(figsize=(0.48 * len(layers) + 1, 4.6), layout="constrained")
     axes = figure.subplots()
@@ -25,8 +26,7 @@ def architecture_figure(architecture: Architecture) -> Figure:
     legend = {}
     for place, layer in enumerate(layers):
         kind, legend[kind] = _KINDS.get(layer.kind, _OTHER)
-        spatial = len(layer.shape) == 3
-        height = (layer.shape[0] / architecture.size) ** 0.6 if spatial else 0.06
+        height = (layer.shape[0] / architecture.size) ** 0.6 if layer.is_map else 0.06
         width = min(0.9, 0.1 + 0.07 * log2(layer.channels))
         axes.add_patch(Rectangle((place - width / 2, -height / 2), width, height, color=legend[kind], linewidth=0))
         axes.text(place, 0.55, " × ".join(map(str, layer.shape)), rotation=90, ha="center", va="bottom", fontsize=9)

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vgg16.images.crops import kept_part
-from vgg16.images.loading import Source, file_of, load_picture
+from vgg16.images.loading import load_picture
+from vgg16.images.sources import Source, file_of
 from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.inference.explanation import Explanation
 from vgg16.inference.results import Result
@@ -26,10 +27,25 @@ def result_figure(
     traces: Sequence[LayerTrace] = (),
     figure: Figure | None = None,
 ) -> Figure:
-    """The original, the crop and the network's input beside the best classes, in a new figure or `figure`."""
-    protocol = classifier.protocol
+    """Draw the original, the crop and the network's input beside the best classes.
+
+    Args:
+        classifier: The one that gave `result`.
+        image: Any that `Classifier.classify` takes.
+        result: The image's result.
+        explanation: Adds a heat map, from `Explainer.explain`.
+        traces: Adds the strongest channels after each block, from `Classifier.trace`.
+        figure: Draw in this one, and not a new one.
+
+    Returns:
+        A matplotlib figure, for `save_figure`.
+
+    Raises:
+        ImageError: The image can't be used.
+    """
+    protocol, layers = classifier.protocol, classifier.weights.architecture.layers
     picture = load_picture(image, max(protocol.scales))
-    pools = [trace for trace in traces if trace.name.startswith("pool")]
+    pools = [trace for trace in traces if layers[trace.name].kind == "pool"]
     predictions = result.predictions[:_MOST_BARS]
     panels, top = 4 if explanation else 3, max(3.0, 0.36 * len(predictions))
     width = 2.45 * panels + 4.6

@@ -21,6 +21,7 @@ _MOST_CLASSES = 30
 
 
 def evaluation_figure(evaluation: "Evaluation") -> Figure:
+    """Draw the confusion matrix and the most confident mistakes of `evaluate`'s result, in a new figure."""
     figure = Figure(figsize=(15, 8), layout="constrained")
     note_inputs(figure, evaluation.inputs)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.25, 1])[0]
@@ -60,7 +61,7 @@ def _confusion_matrix(axes: Axes, evaluation: "Evaluation") -> None:
 
 
 def history_figure(history: Sequence["Step"]) -> Figure:
-    """By epoch, or for a head by the strength of its regularisation."""
+    """Draw loss and accuracy along the `history` of `train`'s result: by epoch, or for a head by regularisation."""
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     places = [step.at for step in history]
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):

@@ -13,7 +13,7 @@ from matplotlib.ft2font import FT2Font
 
 from vgg16.errors import UsageError
 from vgg16.files import Input, PathLike, claimed, replacing
-from vgg16.output.formats import printable
+from vgg16.text import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 BLUE, ORANGE = "#2f6fb0", "#d9822b"

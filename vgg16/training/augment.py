@@ -9,7 +9,7 @@ from PIL import Image
 
 from vgg16.errors import UsageError
 from vgg16.images.crops import crop, scaled_size, square_at, usual_scale, windows
-from vgg16.images.loading import Picture
+from vgg16.images.picture import Picture
 from vgg16.inference.protocols import MAX_SCALE, Protocol
 
 _SHEAR, _ZOOM, _COLOUR = 0.2, 0.2, 0.1
@@ -17,6 +17,8 @@ _SHEAR, _ZOOM, _COLOUR = 0.2, 0.2, 0.1
 
 @dataclass(frozen=True)
 class Augmenter:
+    """Makes a varied crop of a picture. Making one raises UsageError for scales that don't suit the model."""
+
     protocol: Protocol
     kinds: Sequence[str]
     scales: Sequence[int] | None  # one short side, or the least and the most
@@ -33,6 +35,7 @@ class Augmenter:
 
     @property
     def sides(self) -> tuple[int, int]:
+        """The least and the most short side that a crop is taken from."""
         size = self.protocol.size
         if self.scales:
             return self.scales[0], self.scales[-1]
@@ -47,9 +50,14 @@ class Augmenter:
             pixels = crop(picture, self.protocol.recipe, size, self.protocol.fill)
         else:
             scaled = scaled_size(picture, int(rng.integers(*self.sides, endpoint=True)))
-            [pixels] = windows(picture, scaled, [square_at(scaled, size, *rng.random(2 * ("crop" in self.kinds)))])
-        shear = rng.uniform(-_SHEAR, _SHEAR) * ("shear" in self.kinds)
-        zoom = 1 - rng.uniform(0, _ZOOM) * ("zoom" in self.kinds)
+            across, down = rng.random(2) if "crop" in self.kinds else (0.5, 0.5)
+            [pixels] = windows(picture, scaled, [square_at(scaled, size, across, down)])
+        # Both are drawn even when unused, so that leaving one out doesn't change the later draws.
+        shear, zoom = rng.uniform(-_SHEAR, _SHEAR), 1 - rng.uniform(0, _ZOOM)
+        if "shear" not in self.kinds:
+            shear = 0
+        if "zoom" not in self.kinds:
+            zoom = 1
         if shear or zoom != 1:
             matrix = (zoom, shear, (1 - zoom - shear) * size / 2, 0, zoom, (1 - zoom) * size / 2)
             fill = tuple(map(round, self.protocol.fill))

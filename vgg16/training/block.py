@@ -1,14 +1,13 @@
 """Fitting a new first block to give what the pretrained one gives at pool1."""
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from vgg16.engines.graph.network import Network, Tensor
 from vgg16.errors import UsageError
 from vgg16.images.crops import crop
 from vgg16.images.loading import load_picture
 from vgg16.model.architecture import Architecture
+from vgg16.training.frameworks import keras, tf
 from vgg16.training.history import Listener
 from vgg16.weights import Weights
 from vgg16.weights.model import Pair
@@ -50,7 +49,7 @@ def fit_first_block(
             loss = squared_error(pixels) / variance
         optimizer.apply(tape.gradient(loss, variables), variables)
 
-    for _ in listener.watch(range(updates), updates):
+    for _ in listener.progress(range(updates), updates):
         update(patches(_BATCH))
     left = float(squared_error(sample)) / variance
     if not np.isfinite(left):

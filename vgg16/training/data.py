@@ -57,7 +57,7 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
     )
     paths = [*training, *validation]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        looked = dict(zip(paths, listener.watch(pool.map(_sketch, paths), len(paths)), strict=True))
+        looked = dict(zip(paths, listener.progress(pool.map(_sketch, paths), len(paths)), strict=True))
     sketches = {path: sketch for path, sketch in looked.items() if isinstance(sketch, np.ndarray)}
     for path in looked:
         if path not in sketches:
@@ -152,8 +152,11 @@ def _hold_out(truths: dict[str, int], seed: int) -> list[str]:
     by_class: dict[int, list[str]] = {}
     for path in map(str, np.random.default_rng(seed).permutation(sorted(truths))):
         by_class.setdefault(truths[path], []).append(path)
-    counts = {truth: max(len(paths) > 1, round(len(paths) * _VALIDATION_SHARE)) for truth, paths in by_class.items()}
-    return sorted(path for truth, paths in by_class.items() for path in paths[: counts[truth]])
+    held = []
+    for paths in by_class.values():
+        if len(paths) > 1:
+            held += paths[: max(1, round(len(paths) * _VALIDATION_SHARE))]
+    return sorted(held)
 
 
 def _repeats(held: list[str], kept: list[str], sketches: dict[str, np.ndarray]) -> dict[str, str]:

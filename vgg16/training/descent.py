@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
-from math import isfinite, nan
+from math import nan
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from vgg16.engines.graph.network import Network, Tensor
 from vgg16.errors import TrainingError
@@ -18,6 +16,7 @@ from vgg16.training.augment import Augmenter
 from vgg16.training.checkpoint import Checkpoint, State
 from vgg16.training.data import Data, Split, class_weights
 from vgg16.training.features import layer_outputs
+from vgg16.training.frameworks import keras, tf
 from vgg16.training.history import Listener, Score, Step, score
 from vgg16.weights import Weights
 from vgg16.weights.model import Pair
@@ -39,6 +38,7 @@ class Descent:
 
     def __init__(self, state: State, data: Data, settings: Any, listener: Listener) -> None:
         self.state, self.data, self.settings, self.listener = state, data, settings, listener
+        self.scores = state.start.architecture.output_layer
         photos = len(data.training.paths) * settings.epochs
         self.frozen = Classifier(state.start, engine=settings.engine, threads=settings.threads, expected_images=photos)
         self.augment = Augmenter(self.frozen.protocol, settings.augment, settings.scales)
@@ -95,11 +95,12 @@ class Descent:
         ]
         logits = self._finite(np.concatenate([self._logits(self._stack(samples, size)) for size in sizes]))
         step = Step("epoch", epoch, training, score(logits, validation.truths))
-        self.listener.say(
-            f"Epoch {epoch}: " + f"training {training}, " * isfinite(training.loss) + f"validation {step.validation}"
-        )
+        if epoch == 0:
+            self.listener.say(f"Epoch 0: validation {step.validation}")
+        else:
+            self.listener.say(f"Epoch {epoch}: training {training}, validation {step.validation}")
         lower_loss = all(step.validation.loss < earlier.validation.loss for earlier in state.history)
-        one_answer = len(set(logits.argmax(axis=1))) == 1 < len(set(validation.truths))
+        one_answer = len(set(logits.argmax(axis=1))) == 1 and len(set(validation.truths)) > 1
         state.collapsed_epochs = state.collapsed_epochs + 1 if one_answer and not lower_loss else 0
         if state.collapsed_epochs >= _COLLAPSED_EPOCHS:
             self._stop(f"it has collapsed to calling every photo {self.data.labels[logits[0].argmax()].name!r}")
@@ -122,17 +123,20 @@ class Descent:
 
     @tf.function(autograph=False, reduce_retracing=True)
     def _logits(self, given: dict[str, Tensor]) -> Tensor:
-        return self.network.forward(given, ["fc8"])["fc8"]
+        return self.network.forward(given, [self.scores])[self.scores]
 
     @tf.function(autograph=False, reduce_retracing=True)
     def _gradients(self, given: dict[str, Tensor], truths: Tensor, shares: Tensor, seed: Tensor) -> tuple[Tensor, list]:
+        dense_layers = [name for name, layer in self.network.architecture.layers.items() if layer.kind == "dense"]
+
         def drop(layer: Layer, output: Tensor) -> Tensor:
             if layer.kind != "dense" or not layer.relu or not self.settings.dropout:
                 return output
-            return tf.nn.experimental.stateless_dropout(output, self.settings.dropout, seed + (layer.name == "fc7"))
+            own_seed = seed + dense_layers.index(layer.name)
+            return tf.nn.experimental.stateless_dropout(output, self.settings.dropout, own_seed)
 
         with tf.GradientTape() as tape:
-            logits = self.network.forward(given, ["fc8"], drop)["fc8"]
+            logits = self.network.forward(given, [self.scores], drop)[self.scores]
             loss = tf.reduce_sum(shares * tf.nn.sparse_softmax_cross_entropy_with_logits(truths, logits))
         return logits, tape.gradient(loss, self.variables)
 
@@ -158,7 +162,7 @@ def _trained_layers(architecture: Architecture, first_block: int) -> dict[str, L
     """The layers that have trained weights, or depend on one that has."""
     trained: dict[str, Layer] = {}
     for name, layer in architecture.layers.items():
-        if name.startswith(f"conv{first_block}") or set(layer.sources) & set(trained):
+        if layer.block == first_block or set(layer.sources) & set(trained):
             trained[name] = layer
     return trained
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from vgg16.engines.protocol import Arrays
 from vgg16.errors import TrainingError
-from vgg16.images.loading import Picture
+from vgg16.images.picture import Picture
 from vgg16.inference.classifier import Classifier
 from vgg16.training.history import Listener
 
@@ -21,7 +21,7 @@ def layer_outputs(
 ) -> Iterator[Arrays]:
     """`Classifier.layer_outputs` with progress. Raises TrainingError for a photo that can no longer be read."""
     outcomes = classifier.layer_outputs(paths, layers, views=views, short_side=short_side if views else 0)
-    for outcome in listener.watch(outcomes, len(paths)):
+    for outcome in listener.progress(outcomes, len(paths)):
         if outcome.value is None:
             raise TrainingError(f"{outcome.path} was readable when training began, but now: {outcome.error}")
         yield outcome.value

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from vgg16.inference.pipeline import Watch
+from vgg16.inference.pipeline import Progress
 
 
 class Score(NamedTuple):
@@ -29,7 +29,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Listener:
     say: Callable[[str], None] = lambda text: None
-    watch: Watch = lambda items, total: items
+    progress: Progress = lambda items, total: items
 
 
 def score(logits: np.ndarray, truths: np.ndarray) -> Score:

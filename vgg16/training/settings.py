@@ -6,6 +6,7 @@ from typing import Any
 
 from vgg16.engines.choice import ENGINES
 from vgg16.errors import UsageError, require_choice, require_positive, require_within
+from vgg16.files import PathLike
 from vgg16.model.architecture import MAX_SIZE, STRIDE
 from vgg16.threads import MAX_THREADS
 
@@ -38,7 +39,7 @@ _ONLY_FOR = {
 
 @dataclass(frozen=True)
 class Settings:
-    """None means the method's own default. docs/training.md explains each."""
+    """The options that `train` documents."""
 
     method: str = "head"
     architecture: str | None = None
@@ -60,7 +61,7 @@ class Settings:
     l2: float | None = None
     dropout: float | None = None
     unfreeze: int | None = None
-    start_from: str | None = None
+    start_from: PathLike | None = None
     engine: str = "auto"
     threads: int | None = None
 
@@ -75,13 +76,13 @@ class Settings:
         for methods, names in _ONLY_FOR.items():
             for name in names:
                 if getattr(self, name) is not None and self.method not in methods:
-                    raise UsageError(f"{name.replace('_', '-')} applies to the {' and '.join(methods)} method only")
+                    raise UsageError(f"`{name}` applies to the {' and '.join(methods)} method only")
         if self.method == "head" and (self.augment or self.scales) and not self.copies:
             raise UsageError("a head sees augmented photos only with copies above 0")
         defaults = _DEFAULTS[self.method]
         full = replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})
         for name in "learning_rate", "batch_size", "block_updates", "patience":
-            require_positive(name.replace("_", "-"), getattr(full, name))
+            require_positive(f"`{name}`", getattr(full, name))
         for name, most in ("dropout", 0.95), ("l2", 1), ("epochs", 10**6), ("copies", 100), ("seed", 2**31 - 1):
             if not 0 <= (getattr(full, name) or 0) <= most:
                 raise UsageError(f"{name} must be from 0 to {most}, not {getattr(full, name)}")

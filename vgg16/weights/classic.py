@@ -2,22 +2,22 @@
 
 import re
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from vgg16.errors import WeightsError
 from vgg16.weights.identify import identify
-from vgg16.weights.model import OXFORD_MEAN, Weights, check_unpacked_size, pair_up
+from vgg16.weights.model import OXFORD_MEAN, Weights, check_unpacked_size, pair_up, stand_in
 from vgg16.weights.pickles import load_arrays
 
 _KERAS_DENSE = {"fc1": "fc6", "fc2": "fc7", "predictions": "fc8"}
 
 
-def read_npy(file: Path) -> Weights:
+def read_npy(file: Path, shapes_only: bool) -> Weights:
     with open(file, "rb") as stream:
-        npy = np.lib.format
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
-        layers = load_arrays(stream) if read_header(stream)[2].hasobject else None
+        _, dtype = _npy_header(stream)
+        layers = load_arrays(stream, shapes_only) if dtype.hasobject else None
     if not isinstance(layers, dict):
         raise WeightsError("it is a NumPy file that holds no dictionary of layers; use a vgg16.npy")
     parts = {}
@@ -30,20 +30,21 @@ def read_npy(file: Path) -> Weights:
     return identify(pair_up(parts, "weights", "biases"), OXFORD_MEAN, "square")
 
 
-def read_npz(file: Path) -> Weights:
+def read_npz(file: Path, shapes_only: bool) -> Weights:
     parts: dict[str, dict] = {}
     with np.load(file) as archive:
         check_unpacked_size(sum(member.file_size for member in archive.zip.infolist()))
         for key in archive.files:
             if not (match := re.fullmatch(r"(\w+)_([Wb])", key)):
                 raise WeightsError(f"it is a zip file holding {key!r}; a weights .npz holds conv1_1_W and so on")
-            parts.setdefault(match[1], {})[match[2]] = archive[key]
+            array = stand_in(_npy_header(archive.zip.open(f"{key}.npy"))[0]) if shapes_only else archive[key]
+            parts.setdefault(match[1], {})[match[2]] = array
     if (first := parts.get("conv1_1", {}).get("W")) is not None and first.ndim == 4:
         parts["conv1_1"]["W"] = first[:, :, ::-1]  # this file takes RGB
     return identify(pair_up(parts, "W", "b"), OXFORD_MEAN, "square")
 
 
-def read_h5(file: Path) -> Weights:
+def read_h5(file: Path, shapes_only: bool) -> Weights:
     import h5py
 
     parts: dict[str, dict] = {}
@@ -61,5 +62,14 @@ def read_h5(file: Path) -> Weights:
     with h5py.File(file, "r") as archive:
         archive.get("model_weights", archive).visititems(collect)
         check_unpacked_size(sum(item.nbytes for found in parts.values() for item in found.values()))
-        parts = {name: {part: item[()] for part, item in found.items()} for name, found in parts.items()}
+        for found in parts.values():
+            for part, item in found.items():
+                found[part] = stand_in(item.shape) if shapes_only else item[()]
     return identify(pair_up(parts, "kernel", "bias"), OXFORD_MEAN, "square")
+
+
+def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    return shape, dtype

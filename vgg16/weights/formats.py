@@ -1,12 +1,14 @@
 """Recognising a weights file by its content, and saying what it is when it can't be used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from vgg16.errors import Vgg16Error, WeightsError
+from vgg16.model.architecture import Architecture
 from vgg16.weights import classic, safetensors_file
 from vgg16.weights.model import Weights
 
@@ -14,12 +16,29 @@ _FETCH_AGAIN = "download it again, or leave out the weights option to use the de
 
 
 def read_weights(file: Path) -> Weights:
-    """Read and check any supported file, giving contiguous float32 arrays."""
-    try:
-        with open(file, "rb") as stream:
-            reader = _reader_for(stream.read(512))
-        weights = reader(file)
+    """Read and check any supported file, giving contiguous float32 arrays. Raises WeightsError."""
+    with _explaining_errors(file):
+        weights = _reader_for(file)(file, False)
         weights.check()
+        arrays = {
+            name: (np.ascontiguousarray(kernel, np.float32), np.ascontiguousarray(bias, np.float32))
+            for name, (kernel, bias) in weights.arrays.items()
+        }
+    return replace(weights, arrays=arrays)
+
+
+def read_architecture(file: Path) -> Architecture:
+    """Work out a file's network from its arrays' shapes, without reading their numbers. Raises WeightsError."""
+    with _explaining_errors(file):
+        weights = _reader_for(file)(file, True)
+        weights.check(values=False)
+    return weights.architecture
+
+
+@contextmanager
+def _explaining_errors(file: Path) -> Iterator[None]:
+    try:
+        yield
     except Vgg16Error as error:
         raise WeightsError(f"can't use the weights file {file}: {error}") from error
     except MemoryError as error:
@@ -31,14 +50,14 @@ def read_weights(file: Path) -> Weights:
         raise WeightsError(
             f"can't use the weights file {file}: it is cut short or damaged ({cause}); {_FETCH_AGAIN}"
         ) from error
-    arrays = {
-        name: (np.ascontiguousarray(kernel, np.float32), np.ascontiguousarray(bias, np.float32))
-        for name, (kernel, bias) in weights.arrays.items()
-    }
-    return replace(weights, arrays=arrays)
 
 
-def _reader_for(head: bytes) -> Callable[[Path], Weights]:
+def _reader_for(file: Path) -> Callable[[Path, bool], Weights]:
+    """A reader takes the file, and whether shapes alone are wanted."""
+    if not file.is_file():
+        raise WeightsError("it is not a regular file")
+    with open(file, "rb") as stream:
+        head = stream.read(512)
     if head.startswith(b"\x93NUMPY"):
         return classic.read_npy
     if head.startswith(b"\x89HDF"):

@@ -115,8 +115,8 @@ class Weights(Mapping[str, Pair]):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def check(self) -> None:
-        """Raise a WeightsError that names the first bad layer."""
+    def check(self, values: bool = True) -> None:
+        """Raise a WeightsError that names the first bad layer. Without `values`, the numbers aren't read."""
         require_choice("the crop", self.crop, CROPS)
         require_within("the input size", self.architecture.size, STRIDE, MAX_SIZE)
         if len(self.mean) != 3 or not np.isfinite(self.mean).all():
@@ -127,7 +127,7 @@ class Weights(Mapping[str, Pair]):
             raise WeightsError("its labels are not text")
         shapes = {name: (layer.kernel_shape, (layer.channels,)) for name, layer in self.architecture.weighted.items()}
         if FAMILIAR in self.arrays:
-            features, classes = shapes["fc8"][0]
+            features, classes = shapes[self.architecture.output_layer][0]
             shapes[FAMILIAR] = ((classes + 1, features), (1,))
         for name, wanted in shapes.items():
             if name not in self.arrays:
@@ -137,7 +137,7 @@ class Weights(Mapping[str, Pair]):
                     raise WeightsError(f"{name}'s {part} has shape {array.shape}, not {shape}")
                 if array.dtype.kind != "f":
                     raise WeightsError(f"{name}'s {part} holds {array.dtype}, not floating-point numbers")
-                if not max(-float(array.min()), float(array.max())) <= np.finfo(np.float32).max:
+                if values and not max(-float(array.min()), float(array.max())) <= np.finfo(np.float32).max:
                     raise WeightsError(f"{name}'s {part} holds NaN or infinite values")
         if extra := sorted(set(self.arrays) - set(shapes)):
             raise WeightsError(f"it has a layer {extra[0]!r}, which {self.architecture.name} lacks")
@@ -165,3 +165,8 @@ def check_unpacked_size(declared_bytes: int) -> None:
         raise WeightsError(
             f"its arrays take {declared_bytes / 2**30:,.1f} GiB, past the limit of {MAX_FILE_BYTES >> 30} GiB"
         )
+
+
+def stand_in(shape: tuple[int, ...]) -> np.ndarray:
+    """An array that takes no memory, for a reader that is asked for shapes only."""
+    return np.broadcast_to(np.float32(0), shape)

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from vgg16.errors import WeightsError
 from vgg16.weights.identify import identify
-from vgg16.weights.model import Pair, Weights, by_layer, pair_up
+from vgg16.weights.model import Pair, Weights, by_layer, pair_up, stand_in
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "vgg16-classify"
@@ -31,7 +31,7 @@ def write(weights: Weights, file: Path) -> None:
     file.write_bytes(save(weights.named_arrays(), {_METADATA_KEY: description}))  # save_file hides OSError
 
 
-def read(file: Path) -> Weights:
+def read(file: Path, shapes_only: bool) -> Weights:
     with safe_open(file, "numpy") as archive:
         described = (archive.metadata() or {}).get(_METADATA_KEY)
         for key in (keys := archive.keys()):
@@ -39,7 +39,10 @@ def read(file: Path) -> Weights:
                 raise WeightsError("it is a VGG with batch normalisation; use a plain one, without `_bn`")
             if (dtype := archive.get_slice(key).get_dtype()).startswith(("BF", "F8")):
                 raise WeightsError(f"{key} holds {dtype}; save the weights as float32 or float16")
-        tensors = {key: archive.get_tensor(key) for key in keys}
+        if shapes_only:
+            tensors = {key: stand_in(tuple(archive.get_slice(key).get_shape())) for key in keys}
+        else:
+            tensors = {key: archive.get_tensor(key) for key in keys}
     if not described:
         return _from_torch(pair_up(by_layer(tensors), "weight", "bias"))
     description = json.loads(described)

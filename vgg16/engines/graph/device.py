@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import keras
+from vgg16.engines.graph.frameworks import keras
 
 # In lower case. The last is what TensorFlow says when it has no room for a copy to the GPU.
 _OUT_OF_MEMORY_TEXTS = ("resource_exhausted", "out of memory", "dst tensor is not initialized")

@@ -5,11 +5,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import keras
 import numpy as np
-from keras import ops
 
 from vgg16.engines.graph.device import has_gpu, is_out_of_memory, true_float32
+from vgg16.engines.graph.frameworks import keras, ops
 from vgg16.engines.graph.network import Network, Tensor
 from vgg16.engines.protocol import Arrays, check_pixels
 from vgg16.errors import DeviceMemoryError, require_positive

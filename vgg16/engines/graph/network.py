@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
-from keras import ops
 
+from vgg16.engines.graph.frameworks import keras, ops
 from vgg16.model import architecture as table
 from vgg16.model.architecture import Architecture, Layer
 from vgg16.weights import Weights, WeightsSource, as_weights
@@ -35,7 +34,8 @@ def build_graph(weights: WeightsSource | Architecture = None) -> keras.Model:
     network = Network(weights) if isinstance(weights, Architecture) else Network.trained(as_weights(weights))
     size = network.architecture.size
     pixels = keras.Input((size, size, 3), name="input")
-    scores = network.forward({"input": pixels}, ["fc8"])["fc8"]
+    output = network.architecture.output_layer
+    scores = network.forward({"input": pixels}, [output])[output]
     return keras.Model(pixels, keras.layers.Softmax(name="softmax")(scores), name=network.architecture.name)
 
 
@@ -61,7 +61,7 @@ class Network:
         mean: Sequence[float] = OXFORD_MEAN,
         arrays: Mapping[str, Pair] | None = None,
         dtype: str = "float32",
-        upto: str = "fc8",
+        upto: str | None = None,
         for_training: bool = False,
     ) -> None:
         self.architecture, self.layers = architecture, {}
@@ -69,9 +69,13 @@ class Network:
         offsets = [-value / self._unit for value in mean]
         self._centre = keras.layers.Rescaling(1 / self._unit, offsets, name="subtract_mean")
         arrays = arrays or {}
-        weighted = {layer.weights: layer for layer in architecture.needed_for([upto]) if layer.weights}
+        weighted = {
+            layer.weights: layer
+            for layer in architecture.needed_for([upto or architecture.output_layer])
+            if layer.weights
+        }
         for name, layer in weighted.items():
-            unit = self._unit if layer.sources == ("input",) else 1
+            unit = self._unit if layer.is_first else 1
             start = "zeros" if name in arrays else keras.initializers.VarianceScaling(self._start_variance(layer))
             options = {"name": name, "kernel_initializer": start}
             # Layers that share weights differ in whether they end in a ReLU, so `apply` adds theirs.
@@ -144,7 +148,7 @@ class Network:
         x = sources[0]
         match layer.kind:
             case "conv":
-                if layer.sources == ("input",):
+                if layer.is_first:
                     x = self._centre(ops.flip(x, axis=-1))  # to BGR
                 x = self.layers[layer.weights](x)
                 return ops.relu(x) if layer.relu and layer.weights != layer.name else x
@@ -170,10 +174,10 @@ class Network:
 
     def _start_variance(self, layer: Layer) -> float:
         """The variance of a random kernel, times its number of inputs."""
-        if layer.weights == "fc8":
+        if layer.name == self.architecture.output_layer:
             return 0.01  # a first guess near even odds, so that the first steps are small
         variance = 2.0 if layer.relu else 1.0  # He's scale, which lets a deep stack train from nothing
-        if layer.sources == ("input",):
+        if layer.is_first:
             variance *= (self._unit / _PIXEL_UNIT) ** 2
         return variance
 

@@ -1,0 +1,6 @@
+"""Scoring a model against known classes."""
+
+from vgg16.evaluation.measuring import evaluate
+from vgg16.evaluation.scores import Evaluation
+
+__all__ = ["Evaluation", "evaluate"]

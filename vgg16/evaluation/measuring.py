@@ -1,0 +1,53 @@
+"""Running a classifier over photos whose classes are known."""
+
+from vgg16.datasets.labelled import Labelled, from_folders, from_label_file
+from vgg16.errors import UsageError
+from vgg16.evaluation.scores import Evaluation
+from vgg16.evaluation.truths import class_indices
+from vgg16.files import PathLike
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.pipeline import Progress
+
+
+def evaluate(
+    classifier: Classifier, folder: PathLike, labels: PathLike | None = None, progress: Progress | None = None
+) -> Evaluation:
+    """Measure how often a classifier is right.
+
+    Args:
+        classifier: The model and options to measure. Its `top_k` must be at least 5.
+        folder: The images. Without `labels`, each one's class is the name of its first folder.
+        labels: A file that gives each image's class.
+        progress: Wraps the results as they come, given their number, to show progress.
+
+    Returns:
+        The scores, which print as a table. Unreadable and unlabelled images are listed, and are in no score.
+
+    Raises:
+        UsageError: A class is unknown or unclear, the label file can't be read, or no image could be scored.
+    """
+    return evaluate_labelled(classifier, find_labelled(folder, labels), progress)
+
+
+def find_labelled(folder: PathLike, labels: PathLike | None) -> Labelled:
+    """The first half of `evaluate`, which needs no model."""
+    labelled = from_label_file(folder, labels) if labels is not None else from_folders(folder)
+    if not labelled.rows:
+        raise UsageError(f"{folder} has no class folders; name a label file with `labels`")
+    return labelled
+
+
+def evaluate_labelled(classifier: Classifier, labelled: Labelled, progress: Progress | None) -> Evaluation:
+    """The second half of `evaluate`."""
+    classes = classifier.weights.labels
+    if classifier.top_k < min(5, len(classes)):
+        raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
+    truths = class_indices(labelled.rows.values(), classes)
+    evaluation = Evaluation(classes, labelled.unlabelled)
+    evaluation.inputs = [*labelled.rows, *labelled.unlabelled, classifier.weights.file]
+    results = classifier.classify_many(labelled.rows)
+    for result, truth in zip(progress(results, len(truths)) if progress else results, truths, strict=True):
+        evaluation.add(result, truth)
+    if not evaluation.images:
+        raise UsageError(f"no image could be scored; {result.path}: {result.error}")
+    return evaluation

@@ -1,0 +1,124 @@
+"""Accuracy, its intervals, and which classes were confused."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import sqrt
+from typing import Any, NamedTuple
+
+from vgg16.evaluation import tables
+from vgg16.files import Input
+from vgg16.inference.results import Result
+from vgg16.model.labels import Label
+
+_Z_95 = 1.959964
+
+
+class Mistake(NamedTuple):
+    """A wrong answer. `truth` and `answer` are class indices."""
+
+    probability: float
+    path: str
+    truth: int
+    answer: int
+
+
+def wilson_interval(right: int, total: int) -> tuple[float, float]:
+    """At 95%. Unlike the normal approximation, it holds for few images and near 100%."""
+    centre, half = right + _Z_95**2 / 2, _Z_95 * sqrt(right * (total - right) / total + _Z_95**2 / 4)
+    return max(0, (centre - half) / (total + _Z_95**2)), min(1, (centre + half) / (total + _Z_95**2))
+
+
+@dataclass(repr=False)
+class Evaluation:
+    """`images` counts those that were scored; failed and unlabelled ones are in no score."""
+
+    labels: Sequence[Label]
+    unlabelled: list[str] = field(default_factory=list)
+    failures: list[Result] = field(default_factory=list)
+    pairs: Counter[tuple[int, int]] = field(default_factory=Counter)  # (truth, answer)
+    mistakes: list[Mistake] = field(default_factory=list)
+    in_top5: int = 0
+    inputs: list[Input] = field(default_factory=list, repr=False)  # the files that were read
+
+    def __repr__(self) -> str:
+        if not self.images:
+            return "<Evaluation of no images>"
+        return f"<Evaluation of {self.images:,} images: top-1 {self.top1:.2%}, top-5 {self.top5:.2%}>"
+
+    def __str__(self) -> str:
+        return tables.as_text(self.as_dict())
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self.as_dict())
+
+    def add(self, result: Result, truth: int) -> None:
+        """Count one image, whose class has the index `truth`."""
+        if result.error:
+            self.failures.append(result)
+            return
+        best = result.predictions[0]
+        self.pairs[truth, best.index] += 1
+        if any(prediction.index == truth for prediction in result.predictions[:5]):
+            self.in_top5 += 1
+        if best.index != truth:
+            self.mistakes.append(Mistake(best.probability, result.path or "", truth, best.index))
+
+    @property
+    def images(self) -> int:
+        return self.pairs.total()
+
+    @property
+    def in_top1(self) -> int:
+        return self.images - len(self.mistakes)
+
+    @property
+    def top1(self) -> float:
+        return self.in_top1 / self.images
+
+    @property
+    def top5(self) -> float:
+        return self.in_top5 / self.images
+
+    def most_confused(self, count: int = 10) -> list[tuple[int, int, int]]:
+        """The commonest mistakes, each as the true class's index, the answer's index, and how often it was made."""
+        wrong = [(truth, answer, times) for (truth, answer), times in self.pairs.most_common() if truth != answer]
+        return wrong[:count]
+
+    def worst_mistakes(self, count: int = 10) -> list[Mistake]:
+        """The wrong answers that had the highest probability."""
+        return sorted(self.mistakes, reverse=True)[:count]
+
+    def by_class(self) -> list[dict[str, Any]]:
+        """For each class that has images. Precision is None where the class was never the answer."""
+        images, answers = Counter[int](), Counter[int]()
+        for (truth, answer), times in self.pairs.items():
+            images[truth] += times
+            answers[answer] += times
+        return [
+            self._name(index)
+            | {"images": count, "precision": self.pairs[index, index] / answers[index] if answers[index] else None}
+            | {"recall": self.pairs[index, index] / count}
+            for index, count in sorted(images.items())
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        """All the figures, as the JSON output holds them."""
+        return {
+            "images": self.images,
+            "failed": len(self.failures),
+            "unlabelled": len(self.unlabelled),
+            "top1": self.top1,
+            "top5": self.top5,
+            "top1_interval": wilson_interval(self.in_top1, self.images),
+            "top5_interval": wilson_interval(self.in_top5, self.images),
+            "classes": self.by_class(),
+            "confused": [
+                {"true": self._name(truth), "predicted": self._name(answer), "images": times}
+                for truth, answer, times in self.most_confused()
+            ],
+            "failures": [{"path": result.path, "error": result.error} for result in self.failures],
+        }
+
+    def _name(self, index: int) -> dict[str, Any]:
+        return {"index": index, "id": self.labels[index].id, "label": self.labels[index].name}
