@@ -188,7 +188,12 @@ def start_long_run(*words):
     for number in range(1500):
         if not os.path.exists(link := f"photos/{number}.jpg"):
             os.link(photos[number % 3], link)
-    return subprocess.Popen([*VGG16, "classify", "photos", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    return subprocess.Popen(
+        [*VGG16, "classify", "photos", *words],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    )
 
 
 def test_interrupted_killed_and_resumed():

@@ -130,7 +130,7 @@ def test_a_worker_that_always_dies_while_starting_ends_the_run(two_nodes, workdi
     starts = workdir / "starts"
 
     class Deadly(int):
-        def __gt__(self, other):  # the Classifier checks that its batch size is above 0
+        def __bool__(self):  # a worker's Classifier asks whether it was given a batch size
             with open(starts, "a") as file:
                 file.write("x")
             os.kill(os.getpid(), signal.SIGKILL)

@@ -261,5 +261,7 @@ def test_a_kill_at_any_step_of_a_resume_loses_and_doubles_nothing(job, monkeypat
 def test_the_stored_settings_keep_their_form(job, tiny, task, text):
     job(task)
     protocol = "Protocol(name='single', recipe='center', size=64, fill=(125.0, 115.0, 100.0), scales=(73,))"
-    settings = {"weights": tiny.weights.fingerprint, "task": text, "protocol": protocol, "top-k": None}
-    assert json.loads(Path("out/.run").read_text()) == settings
+    settings = {"weights": tiny.weights.fingerprint, "task": text, "protocol": protocol}
+    assert json.loads(Path("out/.run").read_text()).items() >= settings.items()
+    Path("out/.run").write_text(json.dumps(settings | {"top-k": None}))  # as version 0.2 wrote it
+    assert job(task).kept == 9

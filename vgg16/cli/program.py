@@ -80,7 +80,9 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         message = "out of memory" if isinstance(error, MemoryError) else parser.with_flags(str(error))
         print(f"{program}: {printable(message)}", file=sys.stderr)
         _leave(2)
-    sys.exit(status)
+    if {"ray", "tensorflow"} & sys.modules.keys():  # they clean up as Python exits
+        sys.exit(status)
+    _leave(status)
 
 
 def _writes_a_file(options: argparse.Namespace) -> bool:
@@ -88,5 +90,5 @@ def _writes_a_file(options: argparse.Namespace) -> bool:
 
 
 def _leave(status: int) -> NoReturn:
-    """Exit without waiting for worker threads."""
+    """Exit without waiting for worker threads, or for Python's teardown, which is a tenth of one photo's time."""
     os._exit(status)

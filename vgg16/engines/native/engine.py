@@ -18,8 +18,8 @@ from vgg16.model import architecture as table
 from vgg16.model.architecture import Layer
 from vgg16.weights import Weights
 
-# Up to the end of this block the activations are large, so images go one at a time. After it the weights are large, so a few
-# images share each fetch of them. The dense layers take the whole batch.
+# Up to the end of this block the activations are large, so images go one at a time. After it the weights are large,
+# so a few images share each fetch of them. The dense layers take the whole batch.
 _LAST_SINGLE_BLOCK = 3
 _IMAGES_TOGETHER = 6
 
