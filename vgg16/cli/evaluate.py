@@ -11,9 +11,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from vgg16.cli.messages import notice, with_progress
-from vgg16.cli.models import add_engine, add_protocol, classifier_for
+from vgg16.cli.models import add_engine, add_protocol, classifier_for, weights_for
 from vgg16.cli.options import add_overwrite
 from vgg16.cli.outputs import claim_outputs
+from vgg16.datasets.labelled import describe_absent
 from vgg16.evaluation import tables
 from vgg16.evaluation.measuring import evaluate_labelled, find_labelled
 from vgg16.files import replacing
@@ -26,7 +27,10 @@ _FORMATS: dict[str, Callable[[dict[str, Any]], str]] = {"text": tables.as_text, 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument(
-        "--labels", metavar="FILE", help="a CSV with `file` and `class_index`, `id` or `label`; or a val.txt"
+        "--labels", metavar="FILE", help="a table of photos and their classes, such as a CSV or val.txt"
+    )
+    parser.add_argument(
+        "--columns", metavar="FILE,CLASS", help="the label file's columns, by header or position from 1"
     )
     parser.add_argument("--format", choices=_FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
@@ -38,16 +42,20 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, held: ExitStack) -> int:
     form = options.format or format_for(options.output, TEXT_ENDINGS | {".json": "json", ".csv": "csv"})
-    labelled = find_labelled(options.folder, options.labels)
+    labelled = find_labelled(options.folder, options.labels, options.columns, lambda: weights_for(options).labels)
     claim_outputs(options, held, [*labelled.rows, *labelled.unlabelled])
     evaluation = evaluate_labelled(classifier_for(options, len(labelled.rows)), labelled, with_progress)
     for failure in evaluation.failures:
         notice(f"{failure.path}: {failure.error}")
+    if evaluation.absent:
+        notice(describe_absent(evaluation.absent))
     scores = evaluation.as_dict()
     text = _FORMATS[form](scores)
     if form == "csv":  # the table has no place for these
         for line in tables.totals(scores):
             notice(line)
+    elif evaluation.hint and (options.output or form == "json"):  # or else nobody might read it
+        notice(evaluation.hint)
     if options.output:
         with replacing(options.output) as partial:
             partial.write_text(text + "\n", encoding="utf-8-sig" if form == "csv" else "utf-8")
@@ -57,4 +65,4 @@ def run(options: Namespace, held: ExitStack) -> int:
         from vgg16.plots import evaluation_figure, save_figure
 
         save_figure(evaluation_figure(evaluation), options.plot)
-    return 1 if evaluation.failures else 0
+    return 1 if evaluation.failures or evaluation.absent else 0

@@ -1,4 +1,4 @@
-"""Train on your own classes, from class folders (with or without train/ and val/) or a label CSV.
+"""Train on your own classes, from class folders (with or without train/ and val/) or a label file.
 
 examples:
   vgg16 train flowers/ -o flowers.safetensors
@@ -24,7 +24,10 @@ from vgg16.training.settings import AUGMENTATIONS, METHODS, OPTIMIZERS, Settings
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("photos", metavar="DIR|CSV")
     parser.add_argument("-o", "--output", metavar="MODEL.safetensors", required=True)
-    parser.add_argument("--labels", metavar="FILE", help="a CSV with `file`, `label` and perhaps `split` columns")
+    parser.add_argument("--labels", metavar="FILE", help="a table of photos, their classes and perhaps their splits")
+    parser.add_argument(
+        "--columns", metavar="FILE,CLASS", help="the label file's columns, by header or position from 1"
+    )
     parser.add_argument("--method", choices=METHODS, default="head")
     parser.add_argument("--architecture", choices=NAMES, help="default: that of the weights")
     parser.add_argument("--steps", type=positive, metavar="T", help="of the dfrnn block (default: 4)")
@@ -61,13 +64,14 @@ def add_options(parser: ArgumentParser) -> None:
 def run(options: Namespace, held: ExitStack) -> int:
     inputs = [options.start_from, options.photos]
     if options.plot and os.path.isfile(options.plot):  # it may be one of the photos
-        inputs += photo_files(options.photos, options.labels)
+        inputs += photo_files(options.photos, options.labels, options.columns)
     claim_outputs(options, held, inputs, resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
     trained = train(
         options.photos,
         options.output,
         labels=options.labels,
+        columns=options.columns,
         weights=options.weights if options.method == "scratch" else weights_for(options),
         overwrite=options.overwrite,
         resume=options.resume,
@@ -80,7 +84,7 @@ def run(options: Namespace, held: ExitStack) -> int:
         from vgg16.plots import history_figure, save_figure
 
         save_figure(history_figure(trained.history), options.plot)
-    return 1 if trained.failed else 0
+    return 1 if trained.failed or trained.absent else 0
 
 
 def _names(text: str) -> list[str]:

@@ -1,92 +1,82 @@
-"""Reading which image is in which class from a CSV or a `val.txt`, as people really save them."""
+"""Reading which image is in which class from a label file, as people really save them."""
 
-import csv
-import io
 import re
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from vgg16.datasets.cells import cut, read_text
+from vgg16.datasets.class_column import Classes, class_columns, kind_of
+from vgg16.datasets.class_lists import class_list
+from vgg16.datasets.file_column import file_column
+from vgg16.datasets.photos import Photos
+from vgg16.datasets.split_column import split_column, split_names
+from vgg16.datasets.table import Column, Table, as_table
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
-from vgg16.model.labels import fold
 
-CLASS_COLUMNS = ("class_index", "id", "label")
-_SPELLINGS = {
-    "file": ("file", "filename", "file name", "path"),
-    "class_index": ("class index",),
-    "id": ("id",),
-    "label": ("label",),
-    "split": ("split",),
-}
-_TITLE_LINES = 20
+# The file's column and the class's, each by its header or its position from 1: a pair, or "FILE,CLASS".
+Columns = str | Sequence[str | int]
+
+# LOC_val_solution.csv gives a class and four coordinates for each object in the photo.
+_OBJECTS = re.compile(r"(\S+( +-?[\d.]+){4}( +|$))+")
 
 
 class Row(NamedTuple):
+    """What is said of one photo.
+
+    `classes` has a cell for each kind of column that is filled in: one of `headers.CLASS_COLUMNS`, "bare" for a column
+    with no header, or "folder".
+    """
+
     where: str  # the file and line, for messages
-    cells: dict[str, str]  # `file`, and whichever of the other known columns are filled in
+    file: str
+    classes: dict[str, str]
+    split: str = ""
 
 
-def read_label_file(path: PathLike) -> list[Row]:
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UsageError(f'{path} is not UTF-8 text; in Excel, save it as "CSV UTF-8"')
-    lines = text.split("\n")
-    try:
-        for number, line in enumerate(lines[:_TITLE_LINES]):
-            for delimiter in ",;\t|":
-                header = [
-                    _column(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                ]
-                if "file" in header and set(header) & set(CLASS_COLUMNS):
-                    return _table(path, header, lines[number + 1 :], number + 1, delimiter)
-    except csv.Error as error:
-        raise UsageError(f"{path} is not a well-formed CSV ({error}); look for an unclosed quote") from error
-    return _pairs(path, lines)
+def read_label_file(path: PathLike, photos: Photos, columns: Columns | None, classes: Classes | None) -> list[Row]:
+    """The rows that give a class, or none if the file names no photo that is present."""
+    text = read_text(path)
+    cells = cut(path, text, photos)
+    table = as_table(path, cells, photos) if cells else class_list(path, text, photos)
+    if table is None:
+        return []
+    split = split_column(table)
+    if columns is not None:
+        file, chosen = _chosen(table, columns)
+        return _rows(table, file, {kind_of(chosen): chosen}, None if split is chosen else split)
+    if found := file_column(table, photos):
+        return _rows(table, found, class_columns(table, found, split, classes), split)
+    return []
 
 
-def _column(cell: str) -> str | None:
-    return next((name for name, spellings in _SPELLINGS.items() if fold(cell) in spellings), None)
+def _chosen(table: Table, columns: Columns) -> tuple[Column, Column]:
+    names = columns.split(",") if isinstance(columns, str) else columns
+    if len(names) != 2 or table.column(names[0]) is table.column(names[1]):
+        raise UsageError(f"`columns` takes two different columns, the file's and then the class's, not {columns!r}")
+    return table.column(names[0]), table.column(names[1])
 
 
-def _table(path: PathLike, header: list[str | None], lines: list[str], skipped: int, delimiter: str) -> list[Row]:
-    if twice := next((name for name in header if name and header.count(name) > 1), None):
-        raise UsageError(f"{path} has two {twice} columns; keep one")
-    reader, rows = csv.reader(io.StringIO("\n".join(lines)), delimiter=delimiter, skipinitialspace=True), []
-    last_line = skipped
-    for cells in reader:
-        where, spans = f"{path}, line {last_line + 1}", skipped + reader.line_num - last_line
-        last_line += spans
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or [_column(cell) for cell in cells] == header:
+def _rows(table: Table, file: Column, class_cells: dict[str, Column], split: Column | None) -> list[Row]:
+    splits = split_names(split) if split else [""] * len(file.cells)
+    rows, start = [], f"{table.path}, line "
+    for index, number in enumerate(table.line_numbers):
+        where, name = f"{start}{number}", file.cells[index]
+        said = {kind: _class_in(cell, where) for kind, column in class_cells.items() if (cell := column.cells[index])}
+        if not said:
             continue
-        if any(cells[len(header) :]):
-            raise UsageError(
-                f"{where} has more cells than the header; put quotes round a name that holds {delimiter!r}"
-            )
-        named = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
-        # A quote left open swallows the rows after it. A note of several lines looks different.
-        if any("\n" in cell for cell in named.values()) or any(delimiter in cell.partition("\n")[2] for cell in cells):
-            raise UsageError(f"{where} has an unclosed quote, or a cell of several lines that looks like more rows")
-        if "file" not in named:
+        if not name:
             raise UsageError(f"{where} names no file")
-        rows.append(Row(where, named))
+        if "\n" in name or "\n" in "".join(said.values()):
+            raise UsageError(f"{where} has an unclosed quote")
+        rows.append(Row(where, name, said, splits[index]))
     return rows
 
 
-def _pairs(path: PathLike, lines: list[str]) -> list[Row]:
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if match := re.fullmatch(r"(.+?)(?:\s*[,;]\s*|\s+)(?:(\d+)|(n\d{8}))", line.strip()):
-            column = "class_index" if match[2] else "id"
-            rows.append(Row(f"{path}, line {number}", {"file": match[1], column: match[2] or match[3]}))
-        elif line.strip():
-            raise UsageError(
-                f"{path}, line {number}: expected `FILE INDEX`, or a header with a `file` column "
-                f"and a `class_index`, `id` or `label` column, not {line.strip()[:60]!r}"
-            )
-    return rows
+def _class_in(cell: str, where: str) -> str:
+    if " " not in cell or not _OBJECTS.fullmatch(cell):
+        return cell
+    first, *others = dict.fromkeys(cell.split()[::5])
+    if others:
+        raise UsageError(f"{where} has boxes of both {first} and {others[0]}; give each photo one class")
+    return first

@@ -1,6 +1,8 @@
 """Running a classifier over photos whose classes are known."""
 
-from vgg16.datasets.labelled import Labelled, from_folders, from_label_file
+from vgg16.datasets.class_column import Classes
+from vgg16.datasets.label_files import Columns
+from vgg16.datasets.labelled import Labelled, from_folders, from_label_file, require_label_file
 from vgg16.errors import UsageError
 from vgg16.evaluation.scores import Evaluation
 from vgg16.evaluation.truths import class_indices
@@ -10,7 +12,12 @@ from vgg16.inference.pipeline import Progress
 
 
 def evaluate(
-    classifier: Classifier, folder: PathLike, labels: PathLike | None = None, progress: Progress | None = None
+    classifier: Classifier,
+    folder: PathLike,
+    labels: PathLike | None = None,
+    progress: Progress | None = None,
+    *,
+    columns: Columns | None = None,
 ) -> Evaluation:
     """Measure how often a classifier is right.
 
@@ -19,19 +26,24 @@ def evaluate(
         folder: The images. Without `labels`, each one's class is the name of its first folder.
         labels: A file that gives each image's class.
         progress: Wraps the results as they come, given their number, to show progress.
+        columns: The label file's columns for the file and the class, as in ("image", "breed") or (1, 3). Each is a
+            header or a position from 1. By default they are found.
 
     Returns:
-        The scores, which print as a table. Unreadable and unlabelled images are listed, and are in no score.
+        The scores, which print as a table. Unreadable, absent and unlabelled images are listed, and are in no score.
+        If the score is at chance, `hint` gives the likely cause.
 
     Raises:
         UsageError: A class is unknown or unclear, the label file can't be read, or no image could be scored.
     """
-    return evaluate_labelled(classifier, find_labelled(folder, labels), progress)
+    labelled = find_labelled(folder, labels, columns, lambda: classifier.weights.labels)
+    return evaluate_labelled(classifier, labelled, progress)
 
 
-def find_labelled(folder: PathLike, labels: PathLike | None) -> Labelled:
-    """The first half of `evaluate`, which needs no model."""
-    labelled = from_label_file(folder, labels) if labels is not None else from_folders(folder)
+def find_labelled(folder: PathLike, labels: PathLike | None, columns: Columns | None, classes: Classes) -> Labelled:
+    """The first half of `evaluate`, which seldom needs the model."""
+    require_label_file(columns, labels)
+    labelled = from_label_file(folder, labels, columns, classes) if labels is not None else from_folders(folder)
     if not labelled.rows:
         raise UsageError(f"{folder} has no class folders; name a label file with `labels`")
     return labelled
@@ -42,8 +54,10 @@ def evaluate_labelled(classifier: Classifier, labelled: Labelled, progress: Prog
     classes = classifier.weights.labels
     if classifier.top_k < min(5, len(classes)):
         raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
-    truths = class_indices(labelled.rows.values(), classes)
-    evaluation = Evaluation(classes, labelled.unlabelled)
+    # The rows of absent files are checked too, since they may be the ones that show a wrong numbering.
+    indices, were_indices = class_indices([*labelled.rows.values(), *labelled.absent.values()], classes)
+    truths = indices[: len(labelled.rows)]
+    evaluation = Evaluation(classes, labelled.unlabelled, absent=list(labelled.absent), were_indices=were_indices)
     evaluation.inputs = [*labelled.rows, *labelled.unlabelled, classifier.weights.file]
     results = classifier.classify_many(labelled.rows)
     for result, truth in zip(progress(results, len(truths)) if progress else results, truths, strict=True):

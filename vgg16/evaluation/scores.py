@@ -7,6 +7,7 @@ from math import sqrt
 from typing import Any, NamedTuple
 
 from vgg16.evaluation import tables
+from vgg16.evaluation.chance import chance_hint
 from vgg16.files import Input
 from vgg16.inference.results import Result
 from vgg16.model.labels import Label
@@ -31,7 +32,7 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
 
 @dataclass(repr=False)
 class Evaluation:
-    """`images` counts those that were scored; failed and unlabelled ones are in no score."""
+    """`images` counts those that were scored; failed, absent and unlabelled ones are in no score."""
 
     labels: Sequence[Label]
     unlabelled: list[str] = field(default_factory=list)
@@ -40,11 +41,14 @@ class Evaluation:
     mistakes: list[Mistake] = field(default_factory=list)
     in_top5: int = 0
     inputs: list[Input] = field(default_factory=list, repr=False)  # the files that were read
+    absent: list[str] = field(default_factory=list)  # names in the label file that no file has
+    were_indices: bool = False  # the true classes were given as indices
 
     def __repr__(self) -> str:
         if not self.images:
             return "<Evaluation of no images>"
-        return f"<Evaluation of {self.images:,} images: top-1 {self.top1:.2%}, top-5 {self.top5:.2%}>"
+        hint = f". {self.hint}" if self.hint else ""
+        return f"<Evaluation of {self.images:,} images: top-1 {self.top1:.2%}, top-5 {self.top5:.2%}{hint}>"
 
     def __str__(self) -> str:
         return tables.as_text(self.as_dict())
@@ -80,6 +84,11 @@ class Evaluation:
     def top5(self) -> float:
         return self.in_top5 / self.images
 
+    @property
+    def hint(self) -> str | None:
+        """The likely cause of a score at chance, or None for any other score."""
+        return chance_hint(self.pairs, len(self.labels), self.were_indices)
+
     def most_confused(self, count: int = 10) -> list[tuple[int, int, int]]:
         """The commonest mistakes, each as the true class's index, the answer's index, and how often it was made."""
         wrong = [(truth, answer, times) for (truth, answer), times in self.pairs.most_common() if truth != answer]
@@ -107,11 +116,13 @@ class Evaluation:
         return {
             "images": self.images,
             "failed": len(self.failures),
+            "absent": len(self.absent),
             "unlabelled": len(self.unlabelled),
             "top1": self.top1,
             "top5": self.top5,
             "top1_interval": wilson_interval(self.in_top1, self.images),
             "top5_interval": wilson_interval(self.in_top5, self.images),
+            "hint": self.hint,
             "classes": self.by_class(),
             "confused": [
                 {"true": self._name(truth), "predicted": self._name(answer), "images": times}

@@ -35,12 +35,16 @@ def as_html(scores: Scores) -> str:
 
 
 def totals(scores: Scores) -> list[str]:
-    """The counts of images, and top-1 and top-5 with their intervals."""
+    """The counts of images, top-1 and top-5 with their intervals, and any hint."""
     lines = ["{images:,} images scored; {failed:,} failed; {unlabelled:,} unlabelled".format(**scores)]
+    if scores["absent"]:
+        lines[0] += f"; {scores['absent']:,} absent"
     for rank in 1, 5:
         share, (low, high) = scores[f"top{rank}"], scores[f"top{rank}_interval"]
         right = round(share * scores["images"])
         lines.append(f"Top-{rank} {share:7.2%}  ({right:,} right; 95% interval {low:.1%} to {high:.1%})")
+    if scores["hint"]:
+        lines.append(scores["hint"])
     return lines
 
 

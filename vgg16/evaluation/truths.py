@@ -1,43 +1,85 @@
 """Matching what a label file or a folder's name says to one of the model's classes."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from vgg16.datasets.label_files import Row
 from vgg16.errors import UsageError
-from vgg16.model.labels import Label, LabelFinder
+from vgg16.model.labels import Label, LabelFinder, whole_number
 
 
-def class_indices(rows: Iterable[Row], classes: Sequence[Label]) -> list[int]:
+class Truths(NamedTuple):
+    indices: list[int]
+    were_indices: bool  # the classes were given as indices, which may count in another order
+
+
+def class_indices(rows: Sequence[Row], classes: Sequence[Label]) -> Truths:
     """The index of each row's class. Raises UsageError, naming the row, if it is unknown or unclear."""
     finder = LabelFinder(classes)
+    named = _numbers_as_names(rows, classes)
 
     @cache
-    def find(column: str, text: str) -> int:
-        if column == "class_index":
-            if not (match := re.fullmatch(r"(\d+)([.,]0{1,2})?", text)):
-                raise UsageError(f"the class index {text!r} is not a whole number")
-            return finder.check_index(int(match[1]))
-        # A number under `label` is an index, but as a folder's name it may count in any order.
-        return finder.find_typed(text) if column == "label" else finder.find(text)
+    def is_index(kind: str, text: str) -> bool:
+        return kind == "class_index" or (kind != "id" and not named and whole_number(text) is not None)
 
-    truths = []
+    @cache
+    def find(kind: str, text: str) -> int:
+        number = whole_number(text)
+        if not is_index(kind, text):
+            return named[number] if number in named and not finder.matches(text) else finder.find(text)
+        if number is None:
+            raise UsageError(f"the class index {text!r} is not a whole number")
+        if number == len(classes):
+            raise UsageError(
+                f"the class index {number} is outside 0 to {number - 1}, so these indices seem to count from 1; "
+                "subtract 1, or give ids or names if their order differs too, as the ImageNet devkit's does"
+            )
+        return finder.check_index(number)
+
+    indices, were_indices = [], False
     for row in rows:
-        # `id` comes last unless it is a class's id, since many tables number their rows under that name.
-        names_a_class = finder.is_id(row.cells.get("id", ""))
-        order = ["folder", "class_index", *(("id", "label") if names_a_class else ("label", "id"))]
-        column = next(name for name in order if name in row.cells)
+        kind = _deciding_kind(row, finder)
         try:
-            truth = find(column, row.cells[column])
-            for other in {"id", "label"} & set(row.cells) - {column}:
-                if (
-                    (named := finder.matches(row.cells[other]))
-                    and truth not in named
-                    and not row.cells[other].isdecimal()
-                ):
-                    raise UsageError(f"{column} means {classes[truth].name!r}, but {other} is {row.cells[other]!r}")
+            truth = find(kind, row.classes[kind])
+            for other, text in row.classes.items():
+                if other != kind and not text.isdecimal() and (meant := finder.matches(text)) and truth not in meant:
+                    raise UsageError(f"{kind} means {classes[truth].name!r}, but {other} is {text!r}")
         except UsageError as error:
             raise UsageError(f"{row.where}: {error}") from None
-        truths.append(truth)
-    return truths
+        indices.append(truth)
+        were_indices = were_indices or is_index(kind, row.classes[kind])
+    return Truths(indices, were_indices)
+
+
+def _deciding_kind(row: Row, finder: LabelFinder) -> str:
+    if len(row.classes) == 1:
+        return next(iter(row.classes))
+    if "class_index" in row.classes:
+        return "class_index"
+    # Many tables number their rows under `id`.
+    return "id" if finder.is_id(row.classes["id"]) else "label"
+
+
+def _numbers_as_names(rows: Sequence[Row], classes: Sequence[Label]) -> dict[int | None, int]:
+    """The index of each class whose name is a number, or nothing if the numbers in `rows` are indices.
+
+    All the rows are read one way, or a file that counts from 0 would half match classes that are named from 1.
+    """
+    named = {whole_number(label.id): index for index, label in enumerate(classes)}
+    named.pop(None, None)
+    if not named:
+        return {}
+    cells = {(kind, text) for row in rows for kind, text in row.classes.items() if kind not in ("class_index", "id")}
+    numbers = {number for _, text in cells if (number := whole_number(text)) is not None}
+    if not numbers & set(named):
+        return {}
+    if any(kind == "bare" for kind, _ in cells) and max(numbers) < len(classes):
+        if not numbers <= set(named):
+            return {}
+        if unclear := sorted(number for number in numbers if named[number] != number):
+            raise UsageError(
+                f"{rows[0].where}: the model's classes are named by numbers, so {unclear[0]} could be that class, or "
+                f"the index of class {classes[unclear[0]].id}; add the header 'file label' or 'file class_index'"
+            )
+    return named

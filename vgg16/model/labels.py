@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from vgg16.errors import UsageError
 
+_WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
+
 
 class Label(NamedTuple):
     id: str
@@ -33,6 +35,12 @@ def named_labels(names: Sequence[str]) -> tuple[Label, ...]:
 def fold(name: str) -> str:
     """The form in which two spellings of one name are equal. A sign at either end, as in A-, counts."""
     return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def whole_number(text: str) -> int | None:
+    """The number in 7, 007 or a spreadsheet's 7.0. With three zeros, as in 7.000, it could be thousands."""
+    match = _WHOLE_NUMBER.fullmatch(text)
+    return int(match[1]) if match else None
 
 
 class LabelFinder:

@@ -11,18 +11,16 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from vgg16.datasets import labelled as datasets
-from vgg16.datasets.label_files import Row
+from vgg16.datasets.headers import SPLITS
+from vgg16.datasets.label_files import Columns, Row
 from vgg16.errors import ImageError, UsageError
 from vgg16.files import PathLike
 from vgg16.images.folders import is_hidden
 from vgg16.images.loading import load_picture
-from vgg16.model.labels import Label, LabelFinder, fold, named_labels
+from vgg16.model.labels import Label, LabelFinder, fold, named_labels, whole_number
 from vgg16.threads import usable_cores
 from vgg16.training.history import Listener
 
-_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "val"
-)
 _VALIDATION_SHARE = 0.2
 _SKETCH = (16, 16)
 _SAME_PHOTO = 2.0  # RMS difference of two sketches, in 8-bit levels
@@ -42,6 +40,7 @@ class Data:
     mean: tuple[float, ...]  # BGR, of the training photos
     failed: int
     is_held_out: bool  # the validation photos were chosen by us, not supplied
+    absent: int = 0  # listed photos that were not found
 
 
 def class_weights(truths: np.ndarray) -> np.ndarray:
@@ -50,11 +49,20 @@ def class_weights(truths: np.ndarray) -> np.ndarray:
     return (len(truths) / len(counts) / counts).astype(np.float32)
 
 
-def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener: Listener) -> Data:
-    source, label_file = _folder_and_label_file(source, label_file)
-    training, validation = (
-        _listed(source, label_file, listener) if label_file is not None else _in_folders(source, listener)
-    )
+def load_data(
+    source: PathLike, label_file: PathLike | None, seed: int, listener: Listener, columns: Columns | None = None
+) -> Data:
+    source, label_file = _folder_and_label_file(source, label_file, columns)
+    absent = []
+    if label_file is None:
+        training, validation = _in_folders(source, listener)
+    else:
+        labelled = datasets.from_label_file(source, label_file, columns)
+        _mention(listener, f"Left out photos with no class in {label_file}", labelled.unlabelled)
+        training, validation = _listed(labelled)
+        absent = [name for name, row in labelled.absent.items() if _split_of(row) != "test"]
+        if absent:
+            listener.say(datasets.describe_absent(absent))
     paths = [*training, *validation]
     with ThreadPoolExecutor(usable_cores()) as pool:
         looked = dict(zip(paths, listener.progress(pool.map(_sketch, paths), len(paths)), strict=True))
@@ -64,6 +72,8 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
             listener.say(f"Left out {path}: {looked[path]}")
 
     names = sorted({name for path, name in training.items() if path in sketches})
+    if all(name.isdecimal() for name in names):  # so that the classes 0 to 10 have the indices 0 to 10
+        names.sort(key=int)
     _mention(listener, "Left out classes with no readable photo", sorted(set(training.values()) - set(names)))
     if len(names) < 2:
         raise UsageError(f"training needs photos of at least two classes, and {source} has {len(names)}")
@@ -85,32 +95,38 @@ def load_data(source: PathLike, label_file: PathLike | None, seed: int, listener
     learned, checked = (Split(part, np.array([truths[path] for path in part])) for part in (kept, held))
     _describe(names, learned, checked, listener)
     mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
-    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), len(looked) - len(sketches), not supplied)
+    failed = len(looked) - len(sketches)
+    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), failed, not supplied, len(absent))
 
 
-def photo_files(source: PathLike, label_file: PathLike | None) -> list[str]:
+def photo_files(source: PathLike, label_file: PathLike | None, columns: Columns | None) -> list[str]:
     """Every photo in the data set, whether or not training uses it."""
-    folder, label_file = _folder_and_label_file(source, label_file)
-    labelled = datasets.from_folders(folder) if label_file is None else datasets.from_label_file(folder, label_file)
+    folder, label_file = _folder_and_label_file(source, label_file, columns)
+    labelled = (
+        datasets.from_folders(folder) if label_file is None else datasets.from_label_file(folder, label_file, columns)
+    )
     return [*labelled.rows, *labelled.unlabelled]
 
 
-def _folder_and_label_file(source: PathLike, label_file: PathLike | None) -> tuple[PathLike, PathLike | None]:
+def _folder_and_label_file(
+    source: PathLike, label_file: PathLike | None, columns: Columns | None
+) -> tuple[PathLike, PathLike | None]:
     if label_file is None and os.path.isfile(source):
         return os.path.dirname(source) or os.curdir, source
+    datasets.require_label_file(columns, label_file)
     return source, label_file
 
 
 def _in_folders(top: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:
     """Each part maps a path to its class's name."""
-    parts = {_PARTS.get(name.casefold()): os.path.join(top, name) for name in _subfolders(top)}
+    parts = {SPLITS.get(name.casefold()): os.path.join(top, name) for name in _subfolders(top)}
     if "train" not in parts or not _subfolders(parts["train"]):  # or else `train` is the vehicle
         parts = {"train": os.fspath(top)}
     found = []
     for folder in parts["train"], parts.get("val"):
         labelled = datasets.from_folders(folder) if folder else datasets.Labelled()
         _mention(listener, "Left out photos that are in no class folder", labelled.unlabelled)
-        found.append({path: row.cells["folder"] for path, row in labelled.rows.items()})
+        found.append({path: row.classes["folder"] for path, row in labelled.rows.items()})
     _mention(listener, "Left out empty classes", sorted(set(_subfolders(parts["train"])) - set(found[0].values())))
     return found[0], found[1]
 
@@ -120,24 +136,33 @@ def _subfolders(folder: PathLike) -> list[str]:
     return [name for name in names if not is_hidden(name) and os.path.isdir(os.path.join(folder, name))]
 
 
-def _listed(folder: PathLike, file: PathLike, listener: Listener) -> tuple[dict[str, str], dict[str, str]]:
-    labelled = datasets.from_label_file(folder, file)
-    _mention(listener, f"Left out photos with no class in {file}", labelled.unlabelled)
-    column = next(c for c in ("label", "class_index", "id") if any(c in row.cells for row in labelled.rows.values()))
-    parts: dict[str, dict[str, str]] = {"train": {}, "val": {}, "test": {}}
-    spellings: dict[str, Row] = {}
+def _listed(labelled: datasets.Labelled) -> tuple[dict[str, str], dict[str, str]]:
+    kinds = {kind for row in labelled.rows.values() for kind in row.classes}
+    kind = next(kind for kind in ("label", "class_index", "id", "bare") if kind in kinds)
+    names = {}
     for path, row in labelled.rows.items():
-        if column not in row.cells:
-            raise UsageError(f"{row.where} has no {column}")
-        name = row.cells[column]
-        if (first := spellings.setdefault(fold(name), row)).cells[column] != name:
+        if kind not in row.classes:
+            raise UsageError(f"{row.where} has no {kind}")
+        names[path] = row.classes[kind]
+    if all(whole_number(name) is not None for name in names.values()):  # a spreadsheet's 7.0 is the class 7
+        names = {path: name if name.isdecimal() else str(whole_number(name)) for path, name in names.items()}
+    parts: dict[str, dict[str, str]] = {"train": {}, "val": {}, "test": {}}
+    spellings: dict[str, str] = {}
+    for path, row in labelled.rows.items():
+        first = spellings.setdefault(fold(names[path]), path)
+        if names[first] != names[path]:
             raise UsageError(
-                f"{row.where} has {name!r} but {first.where} has {first.cells[column]!r}; spell a class one way"
+                f"{row.where} has {names[path]!r} but {labelled.rows[first].where} has {names[first]!r}; "
+                "spell a class one way"
             )
-        if not (part := _PARTS.get(row.cells.get("split", "train").casefold())):
-            raise UsageError(f"{row.where}: the split must be train, val or test, not {row.cells['split']!r}")
-        parts[part][path] = name
+        parts[_split_of(row)][path] = names[path]
     return parts["train"], parts["val"]
+
+
+def _split_of(row: Row) -> str:
+    if not (split := SPLITS.get(row.split.casefold() or "train")):
+        raise UsageError(f"{row.where}: the split must be train, val or test, not {row.split!r}")
+    return split
 
 
 def _sketch(path: str) -> np.ndarray | ImageError:

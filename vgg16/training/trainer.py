@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vgg16 import cache
+from vgg16.datasets.label_files import Columns
 from vgg16.errors import UsageError
 from vgg16.exporting.exporter import export
 from vgg16.files import PathLike, check_output, claimed, file_state, refuse_inputs
@@ -29,6 +30,7 @@ class Trained:
     history: list[Step]
     best: Step
     failed: int  # unreadable photos that were left out
+    absent: int = 0  # photos that the label file lists, but that were not found
 
 
 def train(
@@ -36,6 +38,7 @@ def train(
     output: PathLike,
     *,
     labels: PathLike | None = None,
+    columns: Columns | None = None,
     weights: WeightsSource = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -70,6 +73,7 @@ def train(
         photos: A folder of class folders, one that holds train/ and val/, or a label file.
         output: The model's file, whose name ends in .safetensors.
         labels: A label file for the folder `photos`.
+        columns: The label file's columns for the file and the class, as for `evaluate`.
         weights: The model to start from. The default is as for `load_weights`.
         overwrite: Replace an existing model or unfinished run.
         resume: Go on with an unfinished run, if there is one.
@@ -127,7 +131,7 @@ def train(
         base = None if settings.method == "scratch" else as_weights(weights)
         network = _architecture(settings, base)
         _check_augmenting(settings, network, base)
-        data = load_data(photos, labels, settings.seed, listener)
+        data = load_data(photos, labels, settings.seed, listener, columns)
         refuse_inputs(output, [*data.training.paths, *data.validation.paths])
         run = Run(settings, data, replace(network, classes=len(data.labels)), listener)
         checkpoint = Checkpoint(saved, _identity(settings, data, base), file_state(output))
@@ -142,7 +146,7 @@ def train(
             history, best = state.history, state.best_step
         export(output, model, overwrite=True)
         saved.unlink(missing_ok=True)
-    return Trained(model, history, best, data.failed)
+    return Trained(model, history, best, data.failed, data.absent)
 
 
 def _check_augmenting(settings: Settings, architecture: Architecture, base: Weights | None) -> None:
@@ -174,4 +178,7 @@ def _identity(settings: Settings, data: Data, base: Weights | None) -> dict[str,
     ]
     fixed = {name: value for name, value in asdict(settings).items() if name not in free}
     fixed["start_from"] = settings.start_from and os.fspath(settings.start_from)
+    names = [label.id for label in data.labels]
+    if names != sorted(names):  # the order of the outputs, where the names alone don't give it
+        fixed["classes"] = names
     return fixed | {"photos": cache.key(photos), "weights": base and base.fingerprint}

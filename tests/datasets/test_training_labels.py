@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import pytest
+from helpers import photo_folder, run
+
+from vgg16 import Vgg16Error, load_weights
+from vgg16.training.data import load_data
+from vgg16.training.history import Listener
+
+
+@pytest.mark.parametrize(
+    ("header", "train", "val"),
+    [("image,kind,split", "train", "val"), ("", "Training", "valid"), ("name,kind,is_valid", "False", "True")],
+)
+def test_a_split_column_is_kept_and_is_not_the_class(workdir, header, train, val):
+    photo_folder(Path("photos"), 6)
+    rows = [f"00{n},{('bus', 'train')[n % 2]},{val if n > 3 else train}" for n in range(6)]
+    Path("a.csv").write_text("\n".join([header, *rows]))
+    data = load_data("photos", "a.csv", 0, Listener())
+    assert [label.name for label in data.labels] == ["bus", "train"]
+    assert (data.validation.paths, data.validation.truths.tolist()) == (["photos/004.png", "photos/005.png"], [0, 1])
+
+
+def test_numbered_classes_are_in_the_order_of_their_numbers(workdir):
+    photo_folder(Path("photos"), 6)
+    Path("a.txt").write_text("".join(f"00{n}.png {(10, 2, 1)[n % 3]}.0\n" for n in range(6)))
+    assert [label.name for label in load_data("photos", "a.txt", 0, Listener()).labels] == ["1", "2", "10"]
+    with pytest.raises(Vgg16Error, match="`columns` describes a label file"):
+        load_data("photos", None, 0, Listener(), "1,2")
+
+
+def test_the_command_takes_columns_and_counts_absent_files_in_one_line(workdir):
+    photo_folder(Path("photos"), 6)
+    Path("a.csv").write_text("".join(f"{n:03}.png,{'xyz'[n % 3]},{'ab'[n % 2]}\n" for n in range(106)))
+    done = run("train", "photos", "--labels", "a.csv", "--columns", "1,3", "-o", "model.safetensors")
+    assert done.returncode == 1
+    assert [line for line in done.err.splitlines() if ".png" in line] == [
+        "100 listed files are absent, such as 006.png"
+    ]
+    assert [label.name for label in load_weights("model.safetensors").labels] == ["a", "b"]

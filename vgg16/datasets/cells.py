@@ -1,0 +1,106 @@
+"""Cutting a label file's text into cells, by whichever separator leaves the names of the photos whole."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from vgg16.datasets.headers import SPLITS
+from vgg16.datasets.photos import Photos, has_image_ending
+from vgg16.errors import UsageError
+from vgg16.files import PathLike
+
+DELIMITERS = ",;\t|"
+
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+_FILE_AND_INDEX = re.compile(r"(.*[^\s,;])(?:\s*[,;]\s*|\s+)(\d+|n\d{8})")
+_FILE_AND_NAME = re.compile(r"(.+?\.[A-Za-z]{3,4}|\S+)\s+(\D+)")
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+class Cells(NamedTuple):
+    """The lines that aren't blank."""
+
+    lines: list[Line]
+    delimiter: str
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"can't read {path}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f'{path} is not UTF-8 text; in Excel, save it as "CSV UTF-8"')
+    return text
+
+
+def cut(path: PathLike, text: str, photos: Photos) -> Cells | None:
+    """The first of the readings that name the most photos, or None if no table names any."""
+    best, most = None, 0
+    try:
+        for reading in _readings(text):
+            if (named := _photos_named(reading, photos)) > most:
+                best, most = reading, named
+            if most >= min(len(photos.paths), len(reading.lines) - 1) > 1 and _is_even(reading.lines):
+                break  # the later readings have nothing to add
+    except csv.Error as error:
+        raise UsageError(f"{path} is not a well-formed CSV ({error}); look for an unclosed quote") from error
+    return best
+
+
+def _readings(text: str) -> Iterator[Cells]:
+    for delimiter in DELIMITERS:
+        if delimiter in text:
+            yield Cells(_delimited(text, delimiter), delimiter)
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    words = [Line(number, _words(line)) for number, line in lines]
+    # Lines with unequal numbers of words more likely hold names with spaces than more columns.
+    if _is_even(words):
+        yield Cells(words, " ")
+    yield Cells([Line(number, _pair(line)) for number, line in lines], " ")
+
+
+def _delimited(text: str, delimiter: str) -> list[Line]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines, number = [], 1
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            lines.append(Line(number, stripped))
+        number = reader.line_num + 1
+    return lines
+
+
+def _words(line: str) -> list[str]:
+    return [quoted or bare for quoted, bare in _WORD.findall(line)] if '"' in line else line.split()
+
+
+def _pair(line: str) -> list[str]:
+    """A file and a class, either of which may hold spaces. Any other line is cut into words."""
+    words = _words(line)
+    ends_in_box = len(words) > 2 and words[-2].isdecimal() and any(map(has_image_ending, words[:-2]))
+    if '"' in line or ends_in_box or words[-1].casefold() in SPLITS or has_image_ending(line):
+        return words
+    match = _FILE_AND_INDEX.fullmatch(line) or _FILE_AND_NAME.fullmatch(line)
+    return list(match.groups()) if match else words
+
+
+def _is_even(lines: list[Line]) -> bool:
+    return len({len(line.cells) for line in lines}) == 1
+
+
+def _photos_named(reading: Cells, photos: Photos) -> int:
+    rows = [line.cells for line in reading.lines if any(line.cells[1:])]
+    columns = [set(column) for column in zip_longest(*rows, fillvalue="")]
+    if reading.delimiter == " ":  # the 3 in "type 3" is not the photo 3.jpg
+        columns[1:] = [{cell for cell in column if not cell.isdecimal()} for column in columns[1:]]
+    return max((sum(1 for cell in column if photos.matches(cell)) for column in columns), default=0)

@@ -1,0 +1,40 @@
+"""What the words in a label file say: the role that a header gives its column, and the names of splits."""
+
+import re
+import unicodedata
+
+# These three have a fixed meaning, and a table may hold them all.
+CLASS_COLUMNS = ("class_index", "id", "label")
+
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+# A header is only a hint, since a column with any other name is judged by its values. The first match counts.
+_ROLES = {
+    "file": r"file|filename|path",
+    "class_index": r"classindex",
+    "id": r"id",
+    "label": r"label",
+    "split": r"split",
+    "is_validation": r"is(val|valid|validation)",
+    "is_training": r"is(train|training)(image)?",
+    "photo": r"(image|img|photo|picture|file)(file)?(id|name|path|number|no)?s?|fname",
+    "class": r"(true|actual|gt)?(class|classes|label|category|target|species|breed|synset|wnid)(id|idx|index|name)?s?"
+    r"|(ground)?truth|predictionstring",
+    "row_number": r"index|idx|row(id|no|num|number)?|no|nr|unnamed\d+",
+    "other": r"(bbox|box)?([xy](min|max|\d)?|[wh]|width|height|left|top|right|bottom)|b?box|size|fold|url|date"
+    r"|notes?|comments?|remarks?|confidence|score|pred(icted|iction)?(class|label)?",
+}
+
+
+def role_of(header: str) -> str | None:
+    """Case, spaces and punctuation don't count, so `ImageId` is `image_id`."""
+    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, letters)), None)

@@ -1,0 +1,75 @@
+"""Finding the photo that a label file means by a name."""
+
+import os
+import unicodedata
+
+from vgg16.errors import UsageError
+from vgg16.files import PathLike
+from vgg16.images.folders import IMAGE_SUFFIXES, as_file_name, find_images
+
+
+def images_in(folder: PathLike) -> dict[str, str]:
+    """Each image's path, keyed by the part of it below `folder`."""
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder")
+    start = os.path.join(folder, "")
+    return {path.removeprefix(start): path for path in find_images(folder).paths}
+
+
+def has_image_ending(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+class Photos:
+    """A name may be a path below `folder`, a path that opens as it is, or a file name, with or without its ending."""
+
+    def __init__(self, folder: PathLike, label_file: PathLike) -> None:
+        self.folder = os.fspath(folder)
+        self._below = images_in(folder)
+        self.paths = list(self._below.values())
+        self._bases = [os.path.abspath(base) for base in (folder, os.path.dirname(label_file), os.curdir)]
+        self._listings: dict[str, list[tuple[str, set[str]]]] = {}
+        self._spellings: dict[str, list[str]] = {}
+        for below, path in self._below.items():
+            whole = _folded(below)
+            name = whole.rpartition("/")[2]
+            stem = name.rpartition(".")[0] or name
+            spellings = {whole, name, stem, whole.removesuffix(name) + stem}
+            if stem.isdecimal():  # a spreadsheet turns 007 into 7
+                spellings.add(stem.lstrip("0") or "0")
+            for spelling in spellings:
+                self._spellings.setdefault(spelling, []).append(path)
+
+    def matches(self, name: str) -> list[str]:
+        """Every photo that `name` could mean."""
+        if not name.isascii():
+            name = as_file_name(name)
+        if name in self._below:
+            return [self._below[name]]
+        if (os.sep in name or has_image_ending(name)) and (path := self._opened_as_it_is(name)):
+            return [path]
+        return self._spellings.get(_folded(name), [])
+
+    def _opened_as_it_is(self, name: str) -> str | None:
+        # One listing of a folder is much faster than asking about each of 50,000 absent files.
+        parent, _, file_name = name.rpartition(os.sep)
+        if parent not in self._listings:
+            folders = dict.fromkeys(os.path.join(base, parent, "") for base in self._bases)
+            self._listings[parent] = [(os.path.join(os.path.abspath(at), ""), _files_in(at)) for at in folders]
+        for folder, files in self._listings[parent]:
+            if file_name in files:
+                path = folder + file_name
+                return self._below.get(path.removeprefix(self._bases[0] + os.sep), path)
+        return None
+
+
+def _files_in(folder: str) -> set[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return {entry.name for entry in entries if entry.is_file()}
+    except OSError:
+        return set()
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold().replace("\\", "/").removeprefix("./")
