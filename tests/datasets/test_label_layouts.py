@@ -63,6 +63,8 @@ def indices(labelled, classes=PETS):
         "a.jpg dog train / b.jpg 2 val / c.jpg dog train",
         "a.jpg,1,dog / b.jpg,2,sea snake / c.jpg,1,dog",
         "filename,path,label / a.jpg,photos/a.jpg,1 / b.jpg,photos/b.jpg,2 / c.jpg,photos/c.jpg,1",
+        "image,0,1,2 / a,0,1,0 / b,0,0,1 / c,0,1,0",
+        "image,label / a,1.000000e+00 / b,2E+00 / c,1 / z,n/a / Total,4",
         "dog / sea snake / dog",
         "label / 1 / 2 / 1 /  / ",
     ],
@@ -139,6 +141,11 @@ def test_a_first_row_whose_photo_is_absent_is_no_header(first):
     ending = ".jpg" if ".jpg" in first else ""
     labelled = read(f"{first} / a{ending},dog / b{ending},top")
     assert list(labelled.absent) == [f"z{ending}"]
+
+
+def test_one_hot_classes_may_be_named_like_other_columns():
+    labelled = read("image,left,no,up / a,1,0,0 / b,0,1,0 / c,0,0,1")
+    assert indices(labelled, named_labels(["up", "no", "left"])) == [2, 1, 0]
 
 
 def test_a_shuffled_lst_begins_with_an_id():

@@ -21,6 +21,13 @@ def test_a_split_column_is_kept_and_is_not_the_class(workdir, header, train, val
     assert (data.validation.paths, data.validation.truths.tolist()) == (["photos/004.png", "photos/005.png"], [0, 1])
 
 
+def test_an_unknown_split_is_named(workdir):
+    photo_folder(Path("photos"), 2)
+    Path("a.csv").write_text("image,label,subset\n000,a,train\n001,b,dev")
+    with pytest.raises(Vgg16Error, match=r"line 3.*not 'dev'"):
+        load_data("photos", "a.csv", 0, Listener())
+
+
 def test_numbered_classes_are_in_the_order_of_their_numbers(workdir):
     photo_folder(Path("photos"), 6)
     Path("a.txt").write_text("".join(f"00{n}.png {(10, 2, 1)[n % 3]}.0\n" for n in range(6)))

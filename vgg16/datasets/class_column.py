@@ -14,8 +14,9 @@ from vgg16.model.labels import Label, LabelFinder, whole_number
 # Gives the model's classes. It is called only to settle a doubt, so most mistakes are named before a model is loaded.
 Classes = Callable[[], Sequence[Label]]
 
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _LONG_COUNT = 10  # fewer numbers in a row can be one photo of each class
+_MARKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _CHOOSE = "choose with `columns=FILE,CLASS`"
 
 
@@ -66,7 +67,7 @@ def _by_values(table: Table, file: Column, others: list[Column]) -> list[Column]
     if file.position == 1 and len(others) == 1 and others[0].header is None and others[0].is_whole_numbers:
         return others  # a val.txt, whose classes may well be 0, 1, 2
     boxes = _boxes(others) if file.header is None else []
-    return [
+    found = [
         column
         for column in others
         if column.role is None
@@ -75,6 +76,14 @@ def _by_values(table: Table, file: Column, others: list[Column]) -> list[Column]
         and not all(map(has_image_ending, column.values))
         and (column.is_whole_numbers or not _is_numbers(column))
     ]
+    marks = [column for column in others if column.header and _is_marks(column)]
+    if len(marks) > 1 and all(column in marks for column in found):
+        return marks  # these headers are classes, even if they read "left" or "no"
+    return found
+
+
+def _is_marks(column: Column) -> bool:
+    return all(value.casefold() in _MARKS for value in column.values)
 
 
 def _is_numbers(column: Column) -> bool:
@@ -115,14 +124,13 @@ def _is_less(low: Column, high: Column) -> bool:
 
 def _one_hot(table: Table, columns: list[Column]) -> Column | None:
     """Where each class has a column of 0 and 1, one column that holds the header of each row's 1."""
-    marks = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-    if not all(value.casefold() in marks for column in columns for value in column.values):
+    if not all(map(_is_marks, columns)):
         return None
     if not all(column.header for column in columns):
         raise UsageError(f"{table.path} has several columns of 0 and 1; add a header that names their classes")
     names = []
     for row, number in enumerate(table.line_numbers):
-        marked = [column.header or "" for column in columns if marks[column.cells[row].casefold()]]
+        marked = [column.header or "" for column in columns if _MARKS[column.cells[row].casefold()]]
         if len(marked) != 1:
             raise UsageError(
                 f"{table.path}, line {number} marks {len(marked)} classes with a 1; mark exactly one, or {_CHOOSE}"

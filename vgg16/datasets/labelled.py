@@ -48,6 +48,7 @@ def from_label_file(
         raise UsageError(
             f"{file} gives a class to none of the images in {folder}; "
             f"each row needs a class and a photo's name, such as {os.path.relpath(photos.paths[0], folder)}"
+            " (if they are there, say where with `columns=FILE,CLASS`)"
         )
     labelled.unlabelled = [path for path in photos.paths if path not in labelled.rows]
     return labelled

@@ -16,7 +16,9 @@ def split_column(table: Table) -> Column | None:
         if column.role in (None, "other") and len(column.values) < 10:
             # A lone "train" among other words is the vehicle.
             words = {value.casefold() for value in column.values}
-            if words and (words <= set(SPLITS) or len(words & set(SPLITS)) > 1):
+            known = words & set(SPLITS)
+            is_headed_so = (column.header or "").casefold().endswith(("split", "set", "partition"))
+            if known and (known == words or len(known) > 1 or is_headed_so):
                 return column
     return None
 

@@ -12,7 +12,7 @@ from vgg16.files import PathLike
 from vgg16.model.labels import whole_number
 
 TITLE_LINES = 20
-_MISSING = {"N/A", "#N/A", "NULL", "NaN"}  # what spreadsheets and databases write for an empty cell
+_MISSING = {"N/A", "n/a", "#N/A", "NULL", "NaN"}  # what spreadsheets and databases write for an empty cell
 
 
 @dataclass(eq=False)
@@ -74,8 +74,8 @@ def as_table(path: PathLike, cut: Cells, photos: Photos) -> Table:
     header, lines = _header_and_rows(cut.lines, photos)
     rows = []
     for line in lines:
-        if line.cells == header or (line.cells[0].startswith("#") and not _is_row(line, photos)):
-            continue  # files that were joined repeat their header
+        if line.cells == header or _is_remark(line, photos):  # files that were joined repeat their header
+            continue
         _check(f"{path}, line {line.number}", line.cells, header, cut.delimiter)
         rows.append(line)
     if cut.delimiter == " ":
@@ -116,6 +116,12 @@ def _is_row(line: Line, photos: Photos) -> bool:
     return any(line.cells[1:]) and any(photos.matches(cell) for cell in line.cells)
 
 
+def _is_remark(line: Line, photos: Photos) -> bool:
+    """A comment, or the sum that a spreadsheet puts under a column."""
+    start = line.cells[0]
+    return (start.startswith("#") or start.casefold() in ("total", "sum")) and not _is_row(line, photos)
+
+
 def _is_like(line: Line, row: Line, lines: list[Line], photos: Photos) -> bool:
     """Whether `line` is the row of an absent photo, and not a title or a header, going by a true `row`."""
     if not any(line.cells[1:]) or len(line.cells) < len(row.cells):
@@ -124,6 +130,8 @@ def _is_like(line: Line, row: Line, lines: list[Line], photos: Photos) -> bool:
     names = [(cell, name) for cell, name in pairs if photos.matches(name)]
     if any(has_image_ending(name) for _, name in names):
         return any(has_image_ending(cell) for cell, _ in names)
+    if any(role_of(cell) in ("file", "photo", "id") for cell, _ in names):
+        return False
     if any(character.isdecimal() for cell, _ in names for character in cell):
         return True
     # A row's class is a number like the others, or comes again. A header's is neither.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from vgg16.errors import UsageError
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
+_WITH_EXPONENT = re.compile(r"\d(\.\d+)?[eE]\+0\d")  # as numpy.savetxt writes every number
 
 
 class Label(NamedTuple):
@@ -38,7 +39,9 @@ def fold(name: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """The number in 7, 007 or a spreadsheet's 7.0. With three zeros, as in 7.000, it could be thousands."""
+    """The number in 7, 007, 7.0 or 7e+00. With three zeros, as in 7.000, it could be thousands."""
+    if _WITH_EXPONENT.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
     match = _WHOLE_NUMBER.fullmatch(text)
     return int(match[1]) if match else None
 
