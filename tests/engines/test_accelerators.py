@@ -1,10 +1,12 @@
 """The GPU code path and the other Keras back ends, on the CPU."""
 
 import os
+import platform
 import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -232,3 +234,13 @@ def test_auto_goes_back_to_the_cpu_when_the_gpu_is_full(monkeypatch, step):
     assert classifier.engine == "native"
     with pytest.raises(DeviceMemoryError):
         Classifier(weights, engine="tensorflow").classify(CAT)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the fault is in oneDNN's code for x86")
+def test_one_image_never_gets_onednns_reference_code(workdir):
+    without_avx512 = {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_MAX_CPU_ISA": "AVX2", "ONEDNN_VERBOSE": "1"}
+    done = run("classify", CAT, "--trace", "--engine", "tensorflow", "-o", "r.jsonl", env=os.environ | without_avx512)
+    convolutions = [line for line in done.out.splitlines() if ",exec,cpu,convolution," in line]
+    assert "oneDNN" not in done.err and convolutions and not [line for line in convolutions if ",ref" in line]
+    [ours], [theirs] = rows(run("classify", CAT, "--format", "jsonl").out), rows(Path("r.jsonl").read_text())
+    assert theirs["predictions"][0]["probability"] == pytest.approx(ours["predictions"][0]["probability"], abs=0.002)

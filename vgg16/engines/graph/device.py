@@ -1,11 +1,14 @@
-"""What differs between Keras's back ends on a GPU: finding one, float32 arithmetic, and running out of memory."""
+"""What differs between Keras's back ends and devices: finding a GPU, float32 arithmetic, and running out of memory."""
 
+import functools
+import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from vgg16.engines.graph.frameworks import keras
+from vgg16.engines.native.targets import runnable_targets
 
 # In lower case. The last is what TensorFlow says when it has no room for a copy to the GPU.
 _OUT_OF_MEMORY_TEXTS = ("resource_exhausted", "out of memory", "dst tensor is not initialized")
@@ -16,6 +19,21 @@ def has_gpu() -> bool:
     if keras.backend.backend() == "torch":
         return bool(sys.modules["torch"].cuda.is_available())
     return any(device.startswith("gpu") for device in keras.distribution.list_devices())
+
+
+@functools.cache
+def one_image_is_slow() -> bool:
+    """Return whether convolving a batch of one would take hundreds of times as long as a batch of two.
+
+    In TensorFlow 2.22, oneDNN does that with its reference code on x86 CPUs without AVX-512.
+    """
+    if keras.backend.backend() != "tensorflow" or has_gpu():
+        return False
+    from tensorflow.python.util import _pywrap_util_port
+
+    has_avx512 = any("avx512f" in target.features for target in runnable_targets())
+    is_held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("SSE", "AVX2"))
+    return _pywrap_util_port.IsMklEnabled() and (is_held_back or not has_avx512)
 
 
 def is_out_of_memory(error: Exception) -> bool:

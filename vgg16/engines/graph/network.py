@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vgg16.engines.graph.device import one_image_is_slow
 from vgg16.engines.graph.frameworks import keras, ops
 from vgg16.model import architecture as table
 from vgg16.model.architecture import Architecture, Layer
@@ -150,7 +151,7 @@ class Network:
             case "conv":
                 if layer.is_first:
                     x = self._centre(ops.flip(x, axis=-1))  # to BGR
-                x = self.layers[layer.weights](x)
+                x = self._convolve(layer, x)
                 return ops.relu(x) if layer.relu and layer.weights != layer.name else x
             case "dense":
                 return self._dense(layer, x)
@@ -180,6 +181,14 @@ class Network:
         if layer.is_first:
             variance *= (self._unit / _PIXEL_UNIT) ** 2
         return variance
+
+    def _convolve(self, layer: Layer, x: Tensor) -> Tensor:
+        convolution = self.layers[layer.weights]
+        if isinstance(x, keras.KerasTensor) or x.shape[0] not in (1, None) or not one_image_is_slow():
+            return convolution(x)
+        images = ops.shape(x)[0]
+        blanks = ops.maximum(0, 2 - images)
+        return convolution(ops.pad(x, [(0, blanks), (0, 0), (0, 0), (0, 0)]))[:images]
 
     def _dense(self, layer: Layer, x: Tensor) -> Tensor:
         """A fully connected layer. On a map larger than it was trained on, it slides as a convolution."""
