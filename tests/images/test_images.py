@@ -1,5 +1,3 @@
-import io
-import struct
 import threading
 import zlib
 
@@ -11,7 +9,8 @@ import tifffile
 from helpers import CAT, blobs, encoded, memory_cap, rows, run
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from image_files import CLEAN, GRAY, assert_twin, pixels, png, swapped_profile, tiff
+from PIL import Image, ImageOps
 
 from vgg16.errors import ImageError
 from vgg16.images.crops import CROPS, crop
@@ -20,41 +19,7 @@ from vgg16.images.limits import PixelBudget
 from vgg16.images.loading import load_picture
 
 pillow_heif.register_heif_opener()
-CLEAN = blobs(0)
-GRAY = CLEAN.convert("L")
 LOSSY = {"JPEG": {"quality": 95}, "WEBP": {"quality": 95}, "AVIF": {"quality": 95}, "HEIF": {"quality": 95}}
-
-
-def pixels(source):
-    return np.asarray(load_picture(source).image, float)
-
-
-def assert_twin(source, twin, tolerance=0.0):
-    found, expected = pixels(source), np.asarray(twin.convert("RGB"), float)
-    assert found.shape == expected.shape
-    assert np.abs(found - expected).mean() <= tolerance
-
-
-def tiff(array, **options):
-    data = io.BytesIO()
-    tifffile.imwrite(data, array, **options)
-    return data.getvalue()
-
-
-def png_chunk(kind, body):
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-
-def png(width, height, depth, colour, lines, key=b""):
-    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
-    body = png_chunk(b"IDAT", zlib.compress(b"".join(b"\0" + line for line in lines)))
-    return b"\x89PNG\r\n\x1a\n" + header + (png_chunk(b"tRNS", key) if key else b"") + body + png_chunk(b"IEND", b"")
-
-
-def swapped_profile():
-    """sRGB with its red and blue primaries exchanged, under sRGB's own name."""
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    return profile.replace(b"rXYZ", b"####").replace(b"bXYZ", b"rXYZ").replace(b"####", b"bXYZ")
 
 
 @pytest.mark.parametrize("form", [*LOSSY, "PNG", "TIFF", "BMP", "PPM", "GIF"])
@@ -90,6 +55,8 @@ def test_formats_are_known_by_content(form, tmp_path):
         ),
         (lambda: np.asarray(CLEAN) / 255, CLEAN, 0),
         (lambda: np.asarray(GRAY)[..., None], GRAY, 0),
+        (lambda: np.asarray(CLEAN)[None], CLEAN, 0),
+        (lambda: np.asarray(GRAY)[None, ..., None] / 255, GRAY, 0),
     ],
 )
 def test_pixel_kinds(make, twin, tolerance):
@@ -228,6 +195,8 @@ def test_a_cut_short_file_says_so(form, kept):
         (np.full((4, 4, 3), np.nan), "0-1"),
         (np.zeros((4, 4, 3), int), "uint8"),
         (np.zeros((3, 9, 9), np.uint8), "channels last"),
+        (np.zeros((2, 9, 9, 3), np.uint8), "classify_many"),
+        (np.zeros((9, 9), np.uint16), "bit_depth"),
         (7, "not int"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

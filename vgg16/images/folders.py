@@ -1,6 +1,7 @@
 """Finding the images in files, folders and path lists."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -9,10 +10,12 @@ from vgg16.files import identity
 from vgg16.images.decoders import HEAD_BYTES, decoder_for
 
 # A file with one of these endings is meant to be an image, so it gets a row even when it is broken.
-IMAGE_SUFFIXES = tuple(
-    f".{suffix}"
-    for suffix in "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif tif tiff bmp gif ppm pgm pbm pnm".split()  # noqa: SIM905
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".heic", ".heif", ".hif"),
+    *(".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jxl", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"),
+    *(".dng", ".nef", ".nrw", ".cr2", ".cr3", ".crw", ".arw", ".raf", ".orf", ".rw2", ".rwl", ".pef", ".srw"),
 )
+_MOST_KINDS_NAMED = 20
 
 
 @dataclass
@@ -20,9 +23,14 @@ class Found:
     """What `find_images` found."""
 
     paths: list[str] = field(default_factory=list)
-    passed_over: int = 0  # hidden entries, repeated folders and files that are not images
+    others: Counter[str] = field(default_factory=Counter)  # what was passed over, by ending or other kind
     folders: list[str] = field(default_factory=list)  # the named folders that hold images
     empty_folders: list[str] = field(default_factory=list)  # the named folders that hold none
+
+    @property
+    def passed_over(self) -> int:
+        """How many hidden entries, repeated folders and files that are not images there were."""
+        return self.others.total()
 
 
 def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Found:
@@ -33,7 +41,7 @@ def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
             succeed or fail later.
 
     Returns:
-        The images' `paths`, and a count of the files that were `passed_over`.
+        The images' `paths`, a count of the files that were `passed_over`, and in `others` a count for each ending.
 
     Raises:
         UsageError: No image was found.
@@ -52,8 +60,23 @@ def find_images(paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
             found.empty_folders.append(path)
     if not found.paths:
         where = f" in {', '.join(found.empty_folders)}" if found.empty_folders else ""
-        raise UsageError(f"no images found{where} ({found.passed_over} other files were passed over)")
+        raise UsageError(f"no images found{where}; {passed_over_text(found.others)}")
     return found
+
+
+def kind_of(name: str) -> str:
+    """What a file that is passed over is counted as."""
+    return "hidden" if is_hidden(name) else os.path.splitext(name)[1].lower() or "with no ending"
+
+
+def passed_over_text(others: Counter[str]) -> str:
+    """Such as "3 other files passed over (2 .psd, 1 hidden)"."""
+    ranked = sorted(others, key=lambda kind: (-others[kind], kind))
+    parts = [f"{others[kind]:,} {kind}" for kind in ranked[:_MOST_KINDS_NAMED]]
+    if rest := sum(others[kind] for kind in ranked[_MOST_KINDS_NAMED:]):
+        parts.append(f"{rest:,} with rarer endings")
+    text = f"{others.total():,} other files passed over"
+    return f"{text} ({', '.join(parts)})" if parts else text
 
 
 def read_path_list(data: bytes) -> list[str]:
@@ -100,7 +123,7 @@ def _walk(top: str, found: Found) -> None:
             found.paths.append(path)  # its row will say why it can't be read
             continue
         if folder in seen:  # a link loop, or a second way into one folder
-            found.passed_over += 1
+            found.others["already searched"] += 1
             continue
         seen.add(folder)
         for entry in entries:
@@ -108,7 +131,7 @@ def _walk(top: str, found: Found) -> None:
             if not is_hidden(entry.name) and (is_folder or _is_image(entry.path)):
                 stack.append((entry.path, is_folder))
             else:
-                found.passed_over += 1
+                found.others[kind_of(entry.name)] += 1
 
 
 def _is_image(path: str) -> bool:

@@ -23,6 +23,12 @@ def check_deep_bytes(size: int) -> None:
         )
 
 
+def deep_cost(size: int) -> int:
+    """The share of the budget for `size` bytes of deep samples and their 8-bit copies. Refuses too many."""
+    check_deep_bytes(size)
+    return size // 2
+
+
 class PixelBudget:
     """Lets threads decode together only while their pixels add up to little. A larger picture runs alone."""
 

@@ -2,35 +2,41 @@
 
 import re
 from contextlib import ExitStack
-from math import prod
 
 import numpy as np
 from PIL import Image
 
 from vgg16.errors import ImageError
-from vgg16.images.colour import scale_to_8_bit, to_8_bit, to_srgb
-from vgg16.images.decoders import open_image
-from vgg16.images.limits import check_deep_bytes, check_size, pixel_budget
-from vgg16.images.picture import Picture, orientation_of, upright
+from vgg16.images.colour import to_srgb
+from vgg16.images.decoders import open_file
+from vgg16.images.formats.arrays import open_array
+from vgg16.images.formats.pillow import open_image
+from vgg16.images.limits import check_size, pixel_budget
+from vgg16.images.opened import Opened, Request
+from vgg16.images.picture import Picture, upright
 from vgg16.images.sources import Source, open_source
 
 # Quick, coarse shrinking stops at this multiple of the final size. 12 megapixels still decode at a quarter.
 _OVERSAMPLING = 2.8
 
 
-def load_picture(source: Source, short_side: int | None = None) -> Picture:
-    """Decode `source`. A large one is shrunk as far as still suits a final short side of `short_side`."""
+def load_picture(source: Source, short_side: int | None = None, bit_depth: int | None = None) -> Picture:
+    """Decode `source`. A large one is shrunk as far as still suits a final short side of `short_side`.
+
+    `bit_depth` says how many bits of 16-bit samples are in use. Without it, each file is judged alone.
+    """
     if isinstance(source, Picture):
         return source
+    request = Request(short_side or 0, round(_OVERSAMPLING * (short_side or 0)), bit_depth)
     try:
         with ExitStack() as stack:
             if isinstance(source, np.ndarray):
-                image = _from_array(source)
+                opened = open_array(source, request)
             elif isinstance(source, Image.Image):
-                image = source
+                opened = open_image(source, request)
             else:
-                image = open_image(open_source(source, stack))
-            return _decode(image, short_side, ours=image is not source)
+                opened = open_file(open_source(source, stack), request)
+            return _decode(opened, request, source)
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -46,42 +52,17 @@ def load_picture(source: Source, short_side: int | None = None) -> Picture:
         raise ImageError(f"file is damaged or cut short ({cause})") from error
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
-        raise ImageError(f"an array must be height × width, with 1, 3 or 4 channels last, not {array.shape}")
-    check_size(*array.shape[1::-1])
-    if array.dtype.kind == "f":
-        if not 0 <= array.min() <= array.max() <= 1:
-            raise ImageError(f"a float array must be within 0-1, not {array.min():g} to {array.max():g}")
-        array = scale_to_8_bit(array, 1)
-    elif array.dtype != np.uint8:
-        raise ImageError(f"an array must be uint8 0-255 or float 0-1, not {array.dtype}")
-    return Image.fromarray(array)
-
-
-def _decode(image: Image.Image, short_side: int | None, ours: bool) -> Picture:
-    check_size(*image.size)
-    size = image.size
-    if image.mode in ("F", "I"):
-        check_deep_bytes(4 * prod(size))
-    drafted, least = None, round(_OVERSAMPLING * (short_side or 0))
-    if ours and least and image.format == "JPEG":  # HEIF would hand over its embedded thumbnail
-        drafted = image.draft(None, (least, least))
-    # A progressive JPEG holds all its coefficients, however small it is decoded.
-    with pixel_budget.reserve(prod(size if image.info.get("progressive") else image.size)):
-        image.load()
-        if not drafted:
-            size = image.size  # TIFF turns itself upright as it loads
-        width, height = drafted[1][2:] if drafted else size
-        orientation = orientation_of(image)
-        pixels = to_8_bit(image)
-        if least and (factor := min(pixels.size) // least) > 1:
+def _decode(opened: Opened, request: Request, source: Source) -> Picture:
+    check_size(*opened.size)
+    with pixel_budget.reserve(opened.cost):
+        decoded = opened.decode()
+        pixels, size = decoded.image, decoded.full_size or decoded.image.size
+        width, height = (length / decoded.shrunk_by for length in size)
+        if request.least_side and (factor := min(pixels.size) // request.least_side) > 1:
             pixels, width, height = pixels.reduce(factor), width / factor, height / factor
-        pixels = to_srgb(pixels, None if image.mode == "LAB" else image.info.get("icc_profile"))
-        if not ours and pixels is image:
-            pixels = image.copy()  # the caller may draw on it or close it
-        elif ours and pixels is not image:
-            image.close()  # frees the full-size pixels before another thread takes their share
-    return upright(Picture(pixels, size, (0, 0, width, height)), orientation)
+        pixels = to_srgb(pixels, decoded.colour)
+        if pixels is source:
+            pixels = pixels.copy()  # the caller may draw on it or close it
+        elif decoded.image is not pixels and decoded.image is not source:
+            decoded.image.close()  # frees the full-size pixels before another thread takes their share
+    return upright(Picture(pixels, size, (0, 0, width, height)), decoded.orientation)

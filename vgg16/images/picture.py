@@ -1,6 +1,7 @@
 """A decoded picture, and turning it upright."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from PIL import Image
 
@@ -44,6 +45,13 @@ def orientation_of(image: Image.Image) -> object:
         return image.getexif().get(ORIENTATION_TAG)
     except Exception:  # a damaged EXIF block is no reason to lose the photo
         return None
+
+
+def orientation_in(info: dict[Any, Any]) -> object:
+    """For metadata, in the form of Pillow's `info`, that comes without an image."""
+    carrier = Image.Image()
+    carrier.info = info
+    return orientation_of(carrier)
 
 
 def upright(picture: Picture, orientation: object) -> Picture:
