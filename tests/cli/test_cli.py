@@ -69,7 +69,8 @@ def test_a_messy_folder(workdir):
         (f"train/{name}", errors.get(name)) for name in sorted([*names, *errors])
     ]
     assert {len(row["predictions"]) for row in rows(done.out)} == {0, 10}
-    assert (done.returncode, done.err) == (1, "Classified 4 of 7 images; 3 failed; 5 other files passed over\n")
+    others = "5 other files passed over (2 hidden, 1 .txt, 1 already searched, 1 with no ending)"
+    assert (done.returncode, done.err) == (1, f"Classified 4 of 7 images; 3 failed; {others}\n")
 
 
 def test_an_unreadable_folder_gets_a_row(tiny, workdir, monkeypatch):

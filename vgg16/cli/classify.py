@@ -26,7 +26,7 @@ from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.output.choice import FORMATS, format_for
 from vgg16.output.formats import ResultWriter
 from vgg16.output.result_file import result_file
-from vgg16.output.resuming import Changes, old_rows_that_hold
+from vgg16.output.resuming import Changes, bit_depth_setting, old_rows_that_hold
 from vgg16.output.run_record import recorded_settings, settings_file
 from vgg16.text import shape_text
 
@@ -79,7 +79,7 @@ def run(options: Namespace, held: ExitStack) -> int:
                 if result.error and options.output:
                     notice(f"{result.path}: {result.error}")
             drawing.add(result, picture, jpeg, traces)
-    return closing_summary("Classified", len(found.paths), writer.failed, found.passed_over, changes)
+    return closing_summary("Classified", len(found.paths), writer.failed, found.others, changes)
 
 
 def _format(options: Namespace) -> str:
@@ -119,7 +119,7 @@ def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) 
     }
     if classifier.protocol.uses_recipe:
         settings["crop"] = classifier.protocol.recipe
-    return settings
+    return settings | bit_depth_setting(options.bit_depth, options.resume)
 
 
 def _print_trace(traces: list[LayerTrace], form: str) -> None:

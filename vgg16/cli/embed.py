@@ -44,4 +44,4 @@ def run(options: Namespace, held: ExitStack) -> int:
     failures = save_embeddings(with_progress(embeddings, len(found.paths)), options.output, options.overwrite)
     for failure in failures:
         notice(f"{failure.path}: {failure.error}")
-    return closing_summary("Embedded", len(found.paths), len(failures), found.passed_over)
+    return closing_summary("Embedded", len(found.paths), len(failures), found.others)

@@ -1,10 +1,12 @@
 """What the command line says on standard error: notices, progress and the closing line."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from vgg16.images.folders import passed_over_text
 from vgg16.output.resuming import Changes
 from vgg16.text import printable
 
@@ -49,16 +51,16 @@ def with_progress(items: Iterable[T], total: int) -> Iterator[T]:
     return ProgressBar(total).over(items)
 
 
-def closing_summary(verb: str, images: int, failed: int, passed_over: int, changes: Changes | None = None) -> int:
+def closing_summary(verb: str, images: int, failed: int, others: Counter[str], changes: Changes | None = None) -> int:
     """Say how a run over several files went, and return its exit status."""
     line = f"{verb} {images - failed:,} of {images:,} images; {failed:,} failed"
-    line += f"; {passed_over:,} other files passed over"
+    line += f"; {passed_over_text(others)}"
     if changes:
         line += f". Resumed: {changes.kept:,} kept, {changes.new:,} new, {changes.changed:,} changed"
         line += f", {changes.retried:,} tried again, {changes.gone:,} gone"
     unreachable = changes.unreachable if changes else 0
     if unreachable:
         line += f"; {unreachable:,} of those kept are in folders that can't be reached now"
-    if images > 1 or passed_over or changes:
+    if images > 1 or others or changes:
         notice(line)
     return 1 if failed or unreachable else 0

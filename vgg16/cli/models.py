@@ -28,6 +28,9 @@ def add_weights(parser: ArgumentParser) -> None:
 def add_engine(parser: ArgumentParser) -> None:
     add_weights(parser)
     parser.add_argument("--crop", choices=CROPS, help="default: the recipe that the weights carry")
+    parser.add_argument(
+        "--bit-depth", type=positive, metavar="N", help="bits in use in 16-bit files (default: judge each file)"
+    )
     parser.add_argument("--engine", choices=ENGINES, default="auto")
     parser.add_argument("--threads", type=positive, metavar="N", help="default: every usable core")
     parser.add_argument("--batch-size", type=positive, metavar="N")

@@ -45,7 +45,7 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
     changes = None
     if options.resume and (totals.added < totals.images or totals.vanished):
         changes = Changes(totals.kept, totals.changed, totals.retried, totals.added, totals.vanished)
-    return closing_summary(verb, totals.images, totals.failed, totals.passed_over, changes)
+    return closing_summary(verb, totals.images, totals.failed, totals.others, changes)
 
 
 def _keep_standard_error_for_python() -> None:

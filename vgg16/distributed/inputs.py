@@ -2,12 +2,13 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vgg16.errors import UsageError
-from vgg16.images.folders import IMAGE_SUFFIXES, find_images, is_hidden
+from vgg16.images.folders import IMAGE_SUFFIXES, find_images, is_hidden, kind_of, passed_over_text
 from vgg16.images.sources import NamedSource, read_stream
 
 
@@ -36,7 +37,7 @@ class Inputs:
     """What a listing found."""
 
     items: list[Item] = field(default_factory=list)
-    passed_over: int = 0  # files that are not images
+    others: Counter[str] = field(default_factory=Counter)  # files that are not images, by ending
     named: list[str] = field(default_factory=list)  # what was asked for, without a URI's keys or options
 
     def doubt_about(self, absent: list[str]) -> str | None:
@@ -115,12 +116,12 @@ def list_inputs(paths: Iterable[str]) -> Inputs:
     inputs = Inputs()
     if local := [path for path in paths if "://" not in path]:
         found = find_images(local)
-        inputs = Inputs([_local_item(path) for path in found.paths], found.passed_over, local)
+        inputs = Inputs([_local_item(path) for path in found.paths], found.others, local)
     for uri in paths:
         if "://" in uri:
             _list_store(uri, inputs)
     if not inputs.items:
-        raise UsageError(f"no images found ({inputs.passed_over} other objects were passed over)")
+        raise UsageError(f"no images found; {passed_over_text(inputs.others)}")
     return inputs
 
 
@@ -154,7 +155,8 @@ def _list_store(uri: str, inputs: Inputs) -> None:
             listed = [info for info in store.get_file_info(fs.FileSelector(top, recursive=True)) if info.is_file]
             visible = [info for info in listed if not any(map(is_hidden, info.path[len(top) :].split("/")))]
             images = [info for info in visible if info.path.lower().endswith(IMAGE_SUFFIXES)]
-            inputs.passed_over += len(listed) - len(images)
+            names = [info.base_name for info in visible if not info.path.lower().endswith(IMAGE_SUFFIXES)]
+            inputs.others += Counter(map(kind_of, names)) + Counter(hidden=len(listed) - len(visible))
     except (OSError, ArrowException) as error:
         raise UsageError(f"can't list {scheme}://{top}: {error}") from error
     inputs.named.append(f"{scheme}://{top}")

@@ -1,8 +1,9 @@
 """A whole run: list the inputs, work out what the output folder lacks, and have the workers make it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vgg16.distributed import cluster
@@ -16,7 +17,7 @@ from vgg16.files import PathLike
 from vgg16.inference.pipeline import Progress
 from vgg16.inference.protocols import Protocol
 from vgg16.inference.settings import ClassifierSettings
-from vgg16.output.resuming import old_rows_that_hold
+from vgg16.output.resuming import bit_depth_setting, old_rows_that_hold
 from vgg16.weights import Weights, WeightsSource, as_weights
 
 
@@ -32,6 +33,7 @@ class Totals:
     retried: int = 0  # images done again because they had failed
     added: int = 0  # images that had no row
     vanished: int = 0  # rows dropped because their files are gone
+    others: Counter[str] = field(default_factory=Counter, compare=False)  # those passed over, by ending
 
 
 def run_on_ray(
@@ -78,7 +80,7 @@ def run_on_ray(
     inputs = list_inputs([paths] if isinstance(paths, str) else paths)
     weights = as_weights(weights)
     protocol = settings.protocol_for(weights)
-    record = _run_record(task, weights, protocol, settings.top_k)
+    record = _run_record(task, weights, protocol, settings.top_k) | bit_depth_setting(settings.bit_depth, resume)
     old_row_holds = old_rows_that_hold(weights, protocol)
     with part_folder(output, task.layout, record, resume, overwrite, old_row_holds) as folder, ExitStack() as stack:
         plan = Plan(folder, inputs)
@@ -96,7 +98,7 @@ def run_on_ray(
             for _ in progress(images_done(), total) if progress else images_done():
                 pass
         plan.finish()
-    return Totals(len(inputs.items), plan.failed, inputs.passed_over, **plan.counts)
+    return Totals(len(inputs.items), plan.failed, inputs.others.total(), **plan.counts, others=inputs.others)
 
 
 def _run_record(task: Task, weights: Weights, protocol: Protocol, top_k: int) -> dict[str, Any]:

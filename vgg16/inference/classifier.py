@@ -58,6 +58,7 @@ class Classifier:
         top_k: How many classes a result lists.
         threads: The default is every usable core.
         batch_size: Images that go through the network together. It changes speed and memory only.
+        bit_depth: How many bits of 16-bit samples are in use, from 8 to 16. By default each file is judged alone.
         expected_images: How large the job is, which "auto" needs to know.
 
     Raises:
@@ -77,15 +78,18 @@ class Classifier:
         top_k: int = 5,
         threads: int | None = None,
         batch_size: int | None = None,
+        bit_depth: int | None = None,
         expected_images: int = 0,
     ) -> None:
-        self.settings = ClassifierSettings(engine, crop, protocol, scales, top_k, threads, batch_size)
+        self.settings = ClassifierSettings(engine, crop, protocol, scales, top_k, threads, batch_size, bit_depth)
         self.weights = weights if isinstance(weights, Weights) else load_weights(weights)
         self.top_k = min(top_k, len(self.weights.labels))
         with no_fork:  # the layer table is first built here, under a lock of Python's
             self.protocol = self.settings.protocol_for(self.weights)
         self._engine = make_engine(engine, self.weights, threads, batch_size, expected_images)
-        self._pipeline = Pipeline(self._engine, threads or usable_cores(), batch_size or self._engine.batch_size)
+        self._pipeline = Pipeline(
+            self._engine, threads or usable_cores(), batch_size or self._engine.batch_size, bit_depth
+        )
         self._scorer = Scorer(self.weights.architecture, self.protocol, self._engine, self.marks_unfamiliar)
         self._images_seen, self._verified = 0, threading.Event()
         self._verify_if_hidden_by(expected_images)
@@ -194,10 +198,13 @@ class Classifier:
         job = Job(max(short_side, *self.protocol.scales), make_views, layers, partial(_stacked, layers))
         return self._stream(self._pipeline.with_output_size(floats), images, job)
 
+    def picture_of(self, image: Source) -> Picture:
+        """The upright sRGB picture from which the views are made. Raises ImageError as `classify` does."""
+        return load_picture(image, max(self.protocol.scales), self.settings.bit_depth)
+
     def network_input(self, image: Source) -> np.ndarray:
         """The crop recipe's square of RGB 0-255, as (rows, columns, 3). Raises ImageError as `classify` does."""
-        picture = load_picture(image, max(self.protocol.scales))
-        return crop(picture, self.protocol.recipe, self.protocol.size, self.protocol.fill)
+        return crop(self.picture_of(image), self.protocol.recipe, self.protocol.size, self.protocol.fill)
 
     def trace(self, image: Source) -> list[LayerTrace]:
         """Every layer's real output and time, for `network_input(image)`. Raises ImageError as `classify` does."""

@@ -7,7 +7,6 @@ import skimage
 
 from vgg16.engines.protocol import Arrays
 from vgg16.errors import ImageError
-from vgg16.images.loading import load_picture
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.model.architecture import FEATURE_EPSILON
@@ -54,7 +53,7 @@ class Explainer:
             ImageError: The image can't be used.
         """
         weights, architecture = self._weights, self._weights.architecture
-        picture = load_picture(image, max(self._classifier.protocol.scales))
+        picture = self._classifier.picture_of(image)
         [last] = architecture.layers["pool5"].sources
         head = [layer.name for layer in architecture.layers.values() if not layer.is_map]
         [outcome] = self._classifier.layer_outputs([picture], [last, *head])

@@ -53,6 +53,7 @@ class Pipeline:
     engine: Engine
     threads: int
     batch_size: int
+    bit_depth: int | None = None
 
     def with_output_size(self, floats: int) -> "Pipeline":
         """The same pipeline, with batches small enough for this many floats of output an image."""
@@ -61,7 +62,7 @@ class Pipeline:
     def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
         size = self.batch_size if job.one_view else 1
-        intake = (_take(source, job.short_side) for source in sources)
+        intake = (_take(source, job.short_side, self.bit_depth) for source in sources)
         waiting = deque(islice(intake, size * self.threads))
         if len(waiting) < self.threads:
             yield from self._process(list(waiting), job, self.threads)
@@ -88,7 +89,7 @@ class Pipeline:
             try:
                 if isinstance(source, ImageError):
                     raise source
-                picture = load_picture(source, job.short_side)
+                picture = load_picture(source, job.short_side, self.bit_depth)
                 if job.preview:
                     outcome.preview = job.preview(picture)
                 prepared.append((outcome, job.views(picture)))
@@ -116,11 +117,11 @@ class Pipeline:
         return outputs
 
 
-def _take(source: Source, short_side: int) -> _Taken:
+def _take(source: Source, short_side: int, bit_depth: int | None) -> _Taken:
     """Capture whatever the caller may close or overwrite once we ask for the next source."""
     try:
         if isinstance(source, np.ndarray | Image.Image):
-            return load_picture(source, short_side)
+            return load_picture(source, short_side, bit_depth)
         if hasattr(source, "read"):
             return read_stream(source)  # type: ignore[arg-type]
     except ImageError as error:

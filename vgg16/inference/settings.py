@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from vgg16.engines.choice import ENGINES
 from vgg16.errors import UsageError, require_choice, require_within
 from vgg16.images.crops import CROPS
+from vgg16.images.depth import MAX_BIT_DEPTH, MIN_BIT_DEPTH
 from vgg16.inference.protocols import PROTOCOLS, RECIPE_PROTOCOLS, Protocol, default_scales
 from vgg16.threads import MAX_THREADS
 from vgg16.weights import Weights
@@ -24,6 +25,7 @@ class ClassifierSettings:
     top_k: int = 5
     threads: int | None = None
     batch_size: int | None = None
+    bit_depth: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("the engine", self.engine, ENGINES)
@@ -33,6 +35,8 @@ class ClassifierSettings:
             require_within("`threads`", self.threads, 1, MAX_THREADS)
         if self.batch_size is not None:
             require_within("`batch_size`", self.batch_size, 1, MAX_BATCH_SIZE)
+        if self.bit_depth is not None:
+            require_within("`bit_depth`", self.bit_depth, MIN_BIT_DEPTH, MAX_BIT_DEPTH)
         if self.crop is not None:
             require_choice("the crop", self.crop, CROPS)
         if self.protocol in RECIPE_PROTOCOLS and self.scales:

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from vgg16.files import file_state
 from vgg16.images.folders import Found
+from vgg16.images.formats.png import is_plain_png
 from vgg16.inference.protocols import Protocol
 from vgg16.output.formats import Format, StoredRow
 from vgg16.output.run_record import States
 from vgg16.weights import Weights
+
+# Any other kind of file may hold deep samples, colour codes or sensor data, which version 0.2 misread.
+_READ_AS_BEFORE = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".webp", ".bmp", ".gif", ".pbm")
 
 
 @dataclass
@@ -29,7 +33,18 @@ class Changes:
 def old_rows_that_hold(weights: Weights, protocol: Protocol) -> Callable[[str], bool]:
     """Tells for a path whether version 0.2, which recorded no file states, gave the answer that we give now."""
     pieces_were_wrong = protocol.is_dense and bool(weights.architecture.global_pools)
-    return lambda path: not pieces_were_wrong
+    return lambda path: not pieces_were_wrong and _is_read_as_before(path)
+
+
+def _is_read_as_before(path: str) -> bool:
+    if path.lower().endswith(".png"):  # most are ordinary, and a look at the header costs far less than a new row
+        return is_plain_png(path)
+    return path.lower().endswith(_READ_AS_BEFORE)
+
+
+def bit_depth_setting(bit_depth: int | None, resume: bool) -> dict[str, int | None]:
+    """For a run's record, which has it only if it was given. A resume always compares it, in case it is dropped."""
+    return {"bit-depth": bit_depth} if bit_depth or resume else {}
 
 
 class Inputs:

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vgg16.images.crops import kept_part
-from vgg16.images.loading import load_picture
 from vgg16.images.sources import Source, file_of
 from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.inference.explanation import Explanation
@@ -44,7 +43,7 @@ def result_figure(
         ImageError: The image can't be used.
     """
     protocol, layers = classifier.protocol, classifier.weights.architecture.layers
-    picture = load_picture(image, max(protocol.scales))
+    picture = classifier.picture_of(image)
     pools = [trace for trace in traces if layers[trace.name].kind == "pool"]
     predictions = result.predictions[:_MOST_BARS]
     panels, top = 4 if explanation else 3, max(3.0, 0.36 * len(predictions))

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 _MOST_CLASSES = 30
 
 
-def evaluation_figure(evaluation: "Evaluation") -> Figure:
-    """Draw the confusion matrix and the most confident mistakes of `evaluate`'s result, in a new figure."""
+def evaluation_figure(evaluation: "Evaluation", bit_depth: int | None = None) -> Figure:
+    """Draw the confusion matrix and the most confident mistakes of `evaluate`'s result, in a new figure.
+
+    `bit_depth` is the classifier's, so that the photos look as they did to it.
+    """
     figure = Figure(figsize=(15, 8), layout="constrained")
     note_inputs(figure, evaluation.inputs)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.25, 1])[0]
@@ -34,7 +37,7 @@ def evaluation_figure(evaluation: "Evaluation") -> Figure:
         axes.set_axis_off()
     for axes, mistake in zip(grid, mistakes, strict=False):
         with suppress(ImageError):  # gone since it was scored
-            axes.imshow(load_picture(mistake.path, 128).fitted(256))
+            axes.imshow(load_picture(mistake.path, 128, bit_depth).fitted(256))
         truth, answer = (fitted(evaluation.labels[index].name, 22, 1) for index in (mistake.truth, mistake.answer))
         title = f"is {truth}\n{mistake.probability:.0%} {answer}"
         axes.set_title(title, fontsize=9, **literal(title))
