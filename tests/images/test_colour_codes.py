@@ -91,7 +91,7 @@ def test_a_profile_outranks_codes_unless_they_say_hdr_or_are_a_pngs():
 
     sdr, hdr = both(np.asarray(CLEAN)[..., ::-1] / 255, 9, 13), both(SIGNALS[9, 16], 9, 16)
     assert_twin(sdr, CLEAN, 2)
-    assert_twin(hdr, CLEAN, 3)
+    assert_twin(hdr, CLEAN, 5)  # 8 bits are few for PQ
     profile = b"name\0\0" + zlib.compress(swapped_profile())
     assert_twin(png_with(CLEAN, cICP=bytes([1, 13, 0, 1]), iCCP=profile), CLEAN)
 

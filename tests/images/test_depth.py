@@ -5,7 +5,6 @@ from image_files import CLEAN, GRAY, assert_twin, deep, exif_block, pixels, png_
 from PIL import Image, ImageCms
 
 from vgg16.errors import ImageError
-from vgg16.images.formats import png as png_format
 from vgg16.images.formats import tiff as tiff_format
 
 
@@ -119,9 +118,9 @@ def test_deep_colour_keeps_its_orientation_and_profile(orientation):
     assert_twin(png_with(deep(CLEAN, 12), eXIf=exif_block(orientation)[6:]), upright)
 
 
-@pytest.mark.parametrize(("module", "write"), [(tiff_format, tiff), (png_format, png_with)])
-def test_huge_16_bit_colour_is_read_only_if_it_fills_its_range(monkeypatch, module, write):
-    monkeypatch.setattr(module, "MAX_DEEP_BYTES", 1000)
+@pytest.mark.parametrize("write", [tiff, png_with])
+def test_huge_16_bit_colour_is_read_only_if_it_fills_its_range(monkeypatch, write):
+    monkeypatch.setattr(tiff_format, "MAX_DEEP_BYTES", 1000)
     monkeypatch.setattr("vgg16.images.limits.MAX_DEEP_BYTES", 1000)
     assert_twin(write(deep(CLEAN, 16)), CLEAN)
     with pytest.raises(ImageError, match="past the limit"):

@@ -94,6 +94,8 @@ def jp2(image, **options):
         (lambda: jp2(CLEAN), CLEAN, 0),
         (lambda: jp2(CLEAN, no_jp2=True, irreversible=True), CLEAN, 1),
         (lambda: jp2(GRAY), GRAY, 0),
+        (lambda: imagecodecs.jpeg2k_encode(deep(GRAY, 12), level=0, bitspersample=12), GRAY, 0),
+        (lambda: imagecodecs.jpeg2k_encode(deep(CLEAN, 12), level=0, bitspersample=12), CLEAN, 0),
         (lambda: jp2(CLEAN.convert("CMYK")), CLEAN, 0),
     ],
 )
@@ -142,6 +144,12 @@ def test_jpeg_2000_shrinks_as_it_decodes(size, options):
     small = load_picture(jp2(image, **options), 26)
     assert small.size == size and small.image.width < 150
     assert np.abs(crop(small, "squash", 32) - np.asarray(image.resize((32, 32), 2), int)).mean() < 2.5
+
+
+def test_deep_gray_jpeg_2000_shrinks_too():
+    image = blobs(0, (800, 600)).convert("L")
+    small = load_picture(imagecodecs.jpeg2k_encode(deep(image, 12), level=0, bitspersample=12), 26)
+    assert np.abs(crop(small, "squash", 32)[..., 0] - np.asarray(image.resize((32, 32), 2), int)).mean() < 2.5
 
 
 SCENE, PREVIEW = blobs(0, (192, 144)), blobs(1, (192, 144))  # they differ, to show which was read

@@ -14,12 +14,14 @@ from vgg16.images.formats.pillow import open_header
 from vgg16.images.limits import check_deep_bytes, check_size
 from vgg16.images.opened import Decoded, Opened, Request
 from vgg16.images.picture import orientation_in
+from vgg16.threads import usable_cores
 
 _PLUGIN = "PIL.Jpeg2KImagePlugin.Jpeg2KImageFile"
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _EXIF_UUID = b"JpgTiffExif->JP2"
 _BOX_BYTES = 1 << 16
 _MOST_HALVINGS = 5  # what encoders allow for by default
+_MOST_THREADS = 8  # for a full-size decode, which takes seconds
 
 
 def open_jpeg_2000(stream: IO[bytes], request: Request) -> Opened:
@@ -36,22 +38,28 @@ def open_jpeg_2000(stream: IO[bytes], request: Request) -> Opened:
     channels, bits = int.from_bytes(start[40:42]), (start[42] & 0x7F) + 1
     if (right - left, bottom - top) != size or channels > 4:  # the decoder believes the codestream
         raise ImageError("file is damaged (its two headers disagree)")
-    is_deep = bits > 8 and header.mode != "CMYK"
-    if is_deep:
+    if bits > 8:
         check_deep_bytes(ceil(bits / 16) * 2 * channels * prod(size))
+        if header.mode == "CMYK":
+            raise ImageError("CMYK JPEG 2000 of more than 8 bits is not supported")
+    # Pillow turns the whites of deep colour black, and its smaller sizes overshoot the peak that shows a 16-bit
+    # file's true depth.
+    is_signed = start[42] >= 0x80
+    suits_pillow = bits <= 8 or (channels == 1 and bits < 16 and not is_signed)
 
     def decode() -> Decoded:
-        if is_deep:  # Pillow would keep only the high bits of colour
-            converted = ColourCodes() if profile else None  # imagecodecs applies the profile itself
-            samples = Samples(run_codec("jpeg2k_decode", stream), converted, orientation, bits)
-            return from_samples(samples, request.bit_depth)
-        return replace(_decode_8_bit(stream, size, request), colour=profile, orientation=orientation)
+        if suits_pillow:
+            decoded = _decode_shrunk(stream, size, replace(request, bit_depth=16))  # it scales deep gray to 16 bits
+            return replace(decoded, colour=profile, orientation=orientation)
+        array = run_codec("jpeg2k_decode", stream, numthreads=min(usable_cores(), _MOST_THREADS))
+        converted = ColourCodes() if profile else None  # imagecodecs applies the profile itself
+        return from_samples(Samples(array, converted, orientation, bits), request.bit_depth)
 
     return Opened(size, (channels + 1) * prod(size), decode)  # OpenJPEG holds four bytes a sample
 
 
-def _decode_8_bit(stream: IO[bytes], size: tuple[int, int], request: Request) -> Decoded:
-    """The file holds the picture at several sizes, and a quarter of the width takes a tenth of the time."""
+def _decode_shrunk(stream: IO[bytes], size: tuple[int, int], request: Request) -> Decoded:
+    """The file holds the picture at several sizes, and a smaller one is far quicker to decode."""
     image = pillow_header(_PLUGIN, stream)
     if image.mode not in ("P", "PA") and (halvings := _halvings(size, request.least_side)):
         image.reduce = halvings  # type: ignore[method-assign, assignment]

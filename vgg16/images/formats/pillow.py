@@ -1,5 +1,6 @@
 """Pictures that Pillow decodes: the caller's own, and most files."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import IO
@@ -7,7 +8,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from vgg16.images.colour_codes import from_gamma, from_numbers
+from vgg16.images.colour_codes import ColourCodes, from_gamma, from_numbers
 from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.libraries import pillow_header
 from vgg16.images.limits import check_deep_bytes
@@ -51,20 +52,28 @@ def open_image(image: Image.Image, request: Request, colour: Colour = None, note
     return Opened(image.size, prod(image.size), decode)
 
 
-def open_high_bytes(image: Image.Image, request: Request, deep_bytes: int, colour: Colour = None) -> Opened:
-    """For 16-bit colour that is too large to hold. Pillow keeps each sample's high byte, which suits true 16 bits."""
-    opened = open_header(image, request, colour)
-    if request.bit_depth not in (None, 16):
-        check_deep_bytes(deep_bytes)
+def open_16_bit_colour(
+    image: Image.Image, request: Request, deep_bytes: int, decode_deep: Callable[[], Decoded], colour: Colour = None
+) -> Opened:
+    """Pillow keeps each sample's high byte, which is quick and small. `decode_deep` is for when that won't do."""
+    colour = colour or colour_of(image)
+    has_own_gamma = isinstance(colour, ColourCodes) and isinstance(colour.curve, float)
+    high_bytes = open_image(image, request, colour)  # closing it would close the stream too
 
     def decode() -> Decoded:
-        decoded = opened.decode()
-        could_be_14_bits = np.max(decoded.image.getextrema()[:3]) < 64
-        if could_be_14_bits and not (request.bit_depth or decoded.colour):
-            check_deep_bytes(deep_bytes)
-        return decoded
+        if request.bit_depth in (None, 16) and not has_own_gamma:
+            decoded = high_bytes.decode()
+            if request.bit_depth or _is_past_14_bits(decoded.image):
+                return decoded
+        check_deep_bytes(deep_bytes)
+        return decode_deep()
 
-    return replace(opened, decode=decode)
+    return Opened(image.size, high_bytes.cost + deep_bytes // 2, decode)
+
+
+def _is_past_14_bits(high_bytes: Image.Image) -> bool:
+    some = high_bytes.resize((256, 256), Image.Resampling.NEAREST)
+    return np.asarray(some)[..., :3].max() >= 64
 
 
 def colour_of(image: Image.Image) -> Colour:

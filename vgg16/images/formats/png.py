@@ -10,8 +10,7 @@ from PIL import Image
 from vgg16.images.colour_codes import ColourCodes, from_numbers
 from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.libraries import pillow_header, run_codec
-from vgg16.images.formats.pillow import colour_of, open_header, open_high_bytes
-from vgg16.images.limits import MAX_DEEP_BYTES, deep_cost
+from vgg16.images.formats.pillow import colour_of, open_16_bit_colour, open_header
 from vgg16.images.opened import Decoded, Opened, Request
 from vgg16.images.picture import orientation_in
 from vgg16.images.sources import open_source
@@ -35,18 +34,15 @@ def open_png(stream: IO[bytes], request: Request) -> Opened:
     if bits < 16 or colour_type not in _CHANNELS:
         return open_header(image, request, codes, noted_bits)
 
-    deep_bytes = 2 * _CHANNELS[colour_type] * prod(image.size)
-    if deep_bytes > MAX_DEEP_BYTES:
-        if key := image.info.get("transparency"):  # Pillow shortens the samples but not the transparent colour
-            image.info["transparency"] = tuple(value >> 8 for value in key)
-        return open_high_bytes(image, request, deep_bytes, codes)
+    if key := image.info.get("transparency"):  # Pillow shortens the samples but not the transparent colour
+        image.info["transparency"] = tuple(value >> 8 for value in key)
 
-    def decode() -> Decoded:
+    def decode_deep() -> Decoded:
         array = run_codec("png_decode", stream)
         samples = Samples(array, codes or colour_of(image), _orientation(image, stream), noted_bits=noted_bits)
         return from_samples(samples, request.bit_depth)
 
-    return Opened(image.size, deep_cost(deep_bytes), decode)
+    return open_16_bit_colour(image, request, 2 * _CHANNELS[colour_type] * prod(image.size), decode_deep, codes)
 
 
 def is_plain_png(path: str) -> bool:

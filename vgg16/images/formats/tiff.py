@@ -11,7 +11,7 @@ import numpy as np
 from vgg16.errors import ImageError
 from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.libraries import pillow_header
-from vgg16.images.formats.pillow import BITS_PER_SAMPLE, PHOTOMETRIC, WHITE_IS_ZERO, open_header, open_high_bytes
+from vgg16.images.formats.pillow import BITS_PER_SAMPLE, PHOTOMETRIC, WHITE_IS_ZERO, open_16_bit_colour, open_header
 from vgg16.images.formats.raw import open_raw
 from vgg16.images.limits import MAX_DEEP_BYTES, check_deep_bytes, check_size, deep_cost
 from vgg16.images.opened import Decoded, Opened, Request
@@ -100,13 +100,14 @@ def _open_deep(stream: IO[bytes], request: Request) -> Opened:
         raise ImageError("TIFF holds neither gray nor RGB samples")
     if page.compression not in _DEEP_COMPRESSIONS:
         raise ImageError(f"TIFF compression {getattr(page.compression, 'name', page.compression)} is not supported")
-    if page.nbytes > MAX_DEEP_BYTES and page.dtype == np.uint16 and page.samplesperpixel >= 3:
-        return open_high_bytes(pillow_header(_PLUGIN, stream), request, page.nbytes)
-    check_deep_bytes(prod(page.chunks) * page.dtype.itemsize)  # a tile may be larger than its picture
+    if page.is_tiled:  # a tile may be larger than its picture
+        check_deep_bytes(prod(page.chunks) * page.dtype.itemsize)
 
     def decode() -> Decoded:
         return from_samples(_samples(page), request.bit_depth)
 
+    if page.nbytes > MAX_DEEP_BYTES and page.dtype == np.uint16 and page.samplesperpixel >= 3:
+        return open_16_bit_colour(pillow_header(_PLUGIN, stream), request, page.nbytes, decode)
     return Opened(size, deep_cost(page.nbytes), decode)
 
 
