@@ -157,6 +157,19 @@ def test_supplied_validation_photos_are_learned_from_only_on_request(data):
     assert "Fitted again" not in run("train", "data", "-o", "model.safetensors", "--overwrite", "--no-refit").err
 
 
+def test_a_stated_bit_depth_reaches_training():
+    """Dark 12-bit frames would be brightened if each were judged alone."""
+    for name, peak in ("dark", 50), ("light", 255):
+        for folder in "deep", "plain":
+            os.makedirs(f"{folder}/{name}")
+        for seed in range(5):
+            levels = np.asarray(blobs(seed + peak).convert("L"), int) * peak // 255
+            Image.fromarray(levels.astype(np.uint8)).save(f"plain/{name}/{seed}.png")
+            Image.fromarray(np.rint(levels * 4095 / 255).astype(np.uint16)).save(f"deep/{name}/{seed}.png")
+    plain = train("plain", "plain.safetensors").weights
+    assert train("deep", "a.safetensors", bit_depth=12).weights == plain != train("deep", "b.safetensors").weights
+
+
 def test_a_resume_never_replaces_a_model_that_appeared_since(data):
     def stop(text):
         if text.startswith("Epoch 1"):

@@ -64,5 +64,5 @@ def run(options: Namespace, held: ExitStack) -> int:
     if options.plot:
         from vgg16.plots import evaluation_figure, save_figure
 
-        save_figure(evaluation_figure(evaluation), options.plot)
+        save_figure(evaluation_figure(evaluation, options.bit_depth), options.plot)
     return 1 if evaluation.failures or evaluation.absent else 0

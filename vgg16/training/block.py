@@ -9,6 +9,7 @@ from vgg16.images.loading import load_picture
 from vgg16.model.architecture import Architecture
 from vgg16.training.frameworks import keras, tf
 from vgg16.training.history import Listener
+from vgg16.training.settings import Settings
 from vgg16.weights import Weights
 from vgg16.weights.model import Pair
 
@@ -17,11 +18,13 @@ _PEAK_RATE, _WARM_SHARE = 1e-2, 0.3
 
 
 def fit_first_block(
-    base: Weights, architecture: Architecture, paths: list[str], updates: int, seed: int, listener: Listener
+    base: Weights, architecture: Architecture, paths: list[str], settings: Settings, listener: Listener
 ) -> dict[str, Pair]:
-    keras.utils.set_random_seed(seed)
-    rng = np.random.default_rng(seed)
-    photos = np.stack([crop(load_picture(path, 256), "center", 224) for path in rng.permutation(paths)[:_PHOTOS]])
+    """The new block's weights, by layer. Raises UsageError if the fit diverges."""
+    keras.utils.set_random_seed(settings.seed)
+    rng, updates = np.random.default_rng(settings.seed), settings.block_updates
+    pictures = (load_picture(path, 256, settings.bit_depth) for path in rng.permutation(paths)[:_PHOTOS])
+    photos = np.stack([crop(picture, "center", 224) for picture in pictures])
     teacher = Network(base.architecture, base.mean, base, upto="pool1")
     student = Network(architecture, base.mean, upto="pool1", for_training=True)
     variables = [variable for layer in student.layers.values() for variable in layer.trainable_variables]

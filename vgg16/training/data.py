@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,12 @@ def class_weights(truths: np.ndarray) -> np.ndarray:
 
 
 def load_data(
-    source: PathLike, label_file: PathLike | None, seed: int, listener: Listener, columns: Columns | None = None
+    source: PathLike,
+    label_file: PathLike | None,
+    seed: int,
+    listener: Listener,
+    columns: Columns | None = None,
+    bit_depth: int | None = None,
 ) -> Data:
     source, label_file = _folder_and_label_file(source, label_file, columns)
     absent = []
@@ -65,7 +71,8 @@ def load_data(
             listener.say(datasets.describe_absent(absent))
     paths = [*training, *validation]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        looked = dict(zip(paths, listener.progress(pool.map(_sketch, paths), len(paths)), strict=True))
+        found = pool.map(partial(_sketch, bit_depth=bit_depth), paths)
+        looked = dict(zip(paths, listener.progress(found, len(paths)), strict=True))
     sketches = {path: sketch for path, sketch in looked.items() if isinstance(sketch, np.ndarray)}
     for path in looked:
         if path not in sketches:
@@ -165,9 +172,9 @@ def _split_of(row: Row) -> str:
     return split
 
 
-def _sketch(path: str) -> np.ndarray | ImageError:
+def _sketch(path: str, bit_depth: int | None) -> np.ndarray | ImageError:
     try:
-        return np.asarray(load_picture(path, _SKETCH[0]).resample(_SKETCH))
+        return np.asarray(load_picture(path, _SKETCH[0], bit_depth).resample(_SKETCH))
     except ImageError as error:
         return error
 

@@ -40,7 +40,7 @@ class Descent:
         self.state, self.data, self.settings, self.listener = state, data, settings, listener
         self.scores = state.start.architecture.output_layer
         photos = len(data.training.paths) * settings.epochs
-        self.frozen = Classifier(state.start, engine=settings.engine, threads=settings.threads, expected_images=photos)
+        self.frozen = Classifier.with_settings(state.start, settings.for_frozen_layers, photos)
         self.augment = Augmenter(self.frozen.protocol, settings.augment, settings.scales)
         trained = _trained_layers(state.start.architecture, settings.unfreeze or 1)
         self.given = sorted({name for layer in trained.values() for name in layer.sources} - set(trained))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vgg16.engines.choice import ENGINES
 from vgg16.errors import UsageError, require_choice, require_positive, require_within
 from vgg16.files import PathLike
+from vgg16.inference.settings import ClassifierSettings
 from vgg16.model.architecture import MAX_SIZE, STRIDE
-from vgg16.threads import MAX_THREADS
 
 METHODS = ("head", "finetune", "scratch")
 OPTIMIZERS = ("sgd", "adam")
@@ -64,15 +63,21 @@ class Settings:
     start_from: PathLike | None = None
     engine: str = "auto"
     threads: int | None = None
+    bit_depth: int | None = None
+
+    @property
+    def for_frozen_layers(self) -> ClassifierSettings:
+        """The settings of the classifier that runs the layers that aren't trained."""
+        return ClassifierSettings(self.engine, threads=self.threads, bit_depth=self.bit_depth)
+
+    def __post_init__(self) -> None:
+        ClassifierSettings(self.engine, self.crop, threads=self.threads, bit_depth=self.bit_depth)  # raises if wrong
 
     def resolved(self) -> "Settings":
         """Checked, and with the method's defaults filled in."""
         require_choice("the method", self.method, METHODS)
-        require_choice("the engine", self.engine, ENGINES)
         if self.size is not None:
             require_within("the input size", self.size, STRIDE, MAX_SIZE)
-        if self.threads is not None:
-            require_within("threads", self.threads, 1, MAX_THREADS)
         for methods, names in _ONLY_FOR.items():
             for name in names:
                 if getattr(self, name) is not None and self.method not in methods:

@@ -35,8 +35,7 @@ class Run:
         if (self.architecture.name, self.architecture.steps) != (base.architecture.name, base.architecture.steps):
             from vgg16.training.block import fit_first_block
 
-            paths, updates = self.data.training.paths, settings.block_updates
-            arrays |= fit_first_block(base, self.architecture, paths, updates, settings.seed, self.listener)
+            arrays |= fit_first_block(base, self.architecture, self.data.training.paths, settings, self.listener)
         frozen = Weights(arrays, self.architecture, base.mean, settings.crop or base.crop, self.data.labels)
         training, validation = self._features(frozen, settings.copies or 0)
         # The user's own validation set is their measure, so it is learned from only if they ask.
@@ -83,7 +82,7 @@ class Run:
         """What the output layer reads, for training and validation. A training photo adds `copies` augmented rows."""
         settings, layer = self.settings, model.architecture.feature_layer
         photos = len(self.data.training.paths) * (1 + copies)
-        classifier = Classifier(model, engine=settings.engine, threads=settings.threads, expected_images=photos)
+        classifier = Classifier.with_settings(model, settings.for_frozen_layers, photos)
         augment = Augmenter(classifier.protocol, settings.augment or (), settings.scales)
 
         def views(picture: Picture) -> list[np.ndarray]:

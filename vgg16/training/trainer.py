@@ -66,6 +66,7 @@ def train(
     start_from: PathLike | None = None,
     engine: str = "auto",
     threads: int | None = None,
+    bit_depth: int | None = None,
 ) -> Trained:
     """Train on your own classes, and write the model. None means the method's default; docs/training.md lists them.
 
@@ -101,6 +102,7 @@ def train(
         start_from: For scratch: a model whose matching layers are copied.
         engine: Runs the frozen layers, as for `Classifier`.
         threads: As for `Classifier`.
+        bit_depth: As for `Classifier`. Give the same one when using the model.
 
     Returns:
         The model's weights and validation scores.
@@ -131,7 +133,7 @@ def train(
         base = None if settings.method == "scratch" else as_weights(weights)
         network = _architecture(settings, base)
         _check_augmenting(settings, network, base)
-        data = load_data(photos, labels, settings.seed, listener, columns)
+        data = load_data(photos, labels, settings.seed, listener, columns, settings.bit_depth)
         refuse_inputs(output, [*data.training.paths, *data.validation.paths])
         run = Run(settings, data, replace(network, classes=len(data.labels)), listener)
         checkpoint = Checkpoint(saved, _identity(settings, data, base), file_state(output))
