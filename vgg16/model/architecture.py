@@ -1,5 +1,6 @@
 """The layer table. Shapes, counts, weight checks, the graph and the native plan all derive from it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Literal
 from vgg16.errors import UsageError, require_choice, require_within
 
 Shape = tuple[int, ...]
-Kind = Literal["input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "features", "dense"]
+Kind = Literal["input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "max", "features", "dense"]
 
 # The kernel size of each convolution, block by block (Simonyan and Zisserman, table 1).
 CONFIGURATIONS = {
@@ -22,7 +23,9 @@ CONFIGURATIONS = {
 }
 FIRST_BLOCKS = ("dfrnn", "residual", "dense")  # VGG-16 with another block before pool1
 NAMES = (*CONFIGURATIONS, *FIRST_BLOCKS)
-HEADS = ("fc", "pooled")
+HEADS = ("fc", "pooled", "average", "max", "none")
+ACTIVATIONS = ("softmax", "sigmoid")
+MAX_HIDDEN_LAYERS = 64
 BLOCK_CHANNELS = (64, 128, 256, 512, 512)
 HEAD_BLOCK = 6
 FC_CHANNELS = 4096
@@ -72,26 +75,61 @@ class Layer:
 
 @dataclass(frozen=True)
 class Architecture:
+    """A network's shape. Making one raises UsageError for a value that is out of range.
+
+    Attributes:
+        name: The configuration, such as "vgg16" or "vgg19".
+        classes: How many scores it gives; 0 with no head.
+        size: The input's side, or its rows if `columns` differs.
+        steps: Of the dfrnn block.
+        width: Multiplies every channel count.
+        head: What the dense layers read: "fc" all of pool5; "average" and "max" a value for each of its channels;
+            "pooled" the averages of the last blocks, as after `train`. "none" ends the network at pool5.
+        columns: The input's columns; None if it is square.
+        hidden: The widths of the dense layers before the last; None for VGG's two under "fc", and otherwise none.
+        activation: "softmax" for one of the classes, or "sigmoid" for independent labels.
+    """
+
     name: str = "vgg16"
     classes: int = 1000
     size: int = 224
-    steps: int = 4  # of the dfrnn block
-    width: float = 1.0  # multiplies every channel count
-    head: str = "fc"  # "pooled" replaces fc6 and fc7 with averages of the last blocks
+    steps: int = 4
+    width: float = 1.0
+    head: str = "fc"
+    columns: int | None = None
+    hidden: tuple[int, ...] | None = None
+    activation: str = "softmax"
 
     def __post_init__(self) -> None:
         require_choice("the architecture", self.name, NAMES)
         require_choice("the head", self.head, HEADS)
-        require_within("the number of classes", self.classes, 1, MAX_CLASSES)
+        require_choice("the activation", self.activation, ACTIVATIONS)
+        least, most = (0, 0) if self.head == "none" else (1, MAX_CLASSES)
+        require_within("the number of classes", self.classes, least, most)
         require_within("the input size", self.size, STRIDE, _MAX_SUMMARY_SIZE)
+        require_within("the input's columns", self.input_shape[1], STRIDE, _MAX_SUMMARY_SIZE)
         require_within("steps", self.steps, 1, MAX_STEPS)
         if not 1 / 32 <= self.width <= 4:
             raise UsageError(f"the width must be from 1/32 to 4, not {self.width}")
+        require_within("the number of hidden dense layers", len(self.hidden or ()), 0, MAX_HIDDEN_LAYERS)
+        for units in self.hidden or ():
+            require_within("a dense layer's width", units, 1, MAX_CLASSES)
+        # One network has one spelling, so that equal ones compare equal.
+        if self.columns == self.size:
+            object.__setattr__(self, "columns", None)
+        if self.hidden is not None:
+            is_usual = tuple(self.hidden) == self._usual_hidden()
+            object.__setattr__(self, "hidden", None if is_usual else tuple(self.hidden))
+
+    @property
+    def input_shape(self) -> tuple[int, int]:
+        """The input's rows and columns."""
+        return self.size, self.size if self.columns is None else self.columns
 
     @cached_property
     def layers(self) -> dict[str, Layer]:
         """Every layer by name, each after its sources."""
-        table = _Table(self.size)
+        table = _Table(*self.input_shape)
         blocks = CONFIGURATIONS.get(self.name, CONFIGURATIONS["vgg16"])
         for block, (sizes, full) in enumerate(zip(blocks, BLOCK_CHANNELS, strict=True), 1):
             table.block, channels = block, round(full * self.width)
@@ -105,12 +143,17 @@ class Architecture:
             rows, columns, _ = table.last.shape
             table.add(f"pool{block}", "pool", shape=(rows // 2, columns // 2, channels))
         table.block = HEAD_BLOCK
-        if self.head == "fc":
-            table.dense("fc6", round(FC_CHANNELS * self.width), relu=True)
-            table.dense("fc7", round(FC_CHANNELS * self.width), relu=True)
-        else:
+        if self.head == "pooled":
             table.pooled_features()
-        table.dense("fc8", self.classes, relu=False)
+        elif self.head == "average":
+            table.add("mean_pool5", "average", shape=(channels,))
+        elif self.head == "max":
+            table.add("max_pool5", "max", shape=(channels,))
+        if self.head != "none":
+            hidden = self._usual_hidden() if self.hidden is None else self.hidden
+            for number, units in enumerate(hidden, 6):
+                table.dense(f"fc{number}", units, relu=True)
+            table.dense(f"fc{max(8, 6 + len(hidden))}", self.classes, relu=False)
         return table.layers
 
     @property
@@ -129,18 +172,27 @@ class Architecture:
 
     @property
     def feature_layer(self) -> str:
-        """The name of the layer that the output layer reads."""
+        """The name of the layer that the output layer reads, or of the last one if there is no head."""
+        if self.head == "none":
+            return self.output_layer
         return self.layers[self.output_layer].sources[0]
 
     @property
     def global_pools(self) -> list[Layer]:
         """The layers that reduce a whole map, of any size, to a value for each channel."""
-        return [layer for layer in self.layers.values() if layer.kind == "average"]
+        return [layer for layer in self.layers.values() if layer.kind in ("average", "max")]
 
     def layer(self, name: str) -> Layer:
-        """The layer that a user named. Raises UsageError, listing the names, if there is none."""
-        require_choice("the layer", name, list(self.layers))
-        return self.layers[name]
+        """The layer of this name, or of this Keras or Caffe name. Raises UsageError, listing ours, if there is none."""
+        ours = {"fc1": "fc6", "fc2": "fc7", "relu6": "fc6", "relu7": "fc7", "flatten": "pool5"}.get(name, name)
+        ours = re.sub(r"^block(\d)_conv(\d)$|^relu(\d)_(\d)$", r"conv\1\3_\2\4", str(ours))
+        ours = re.sub(r"^block(\d)_pool$", r"pool\1", ours)
+        if ours not in self.layers:
+            require_choice("the layer", name, self.layers)
+        return self.layers[ours]
+
+    def _usual_hidden(self) -> tuple[int, ...]:
+        return (round(FC_CHANNELS * self.width),) * 2 if self.head == "fc" else ()
 
     def needed_for(self, outputs: Iterable[str], given: Iterable[str] = ("input",)) -> list[Layer]:
         """The layers to run, in order, to get from `given` to `outputs`."""
@@ -180,8 +232,8 @@ class Architecture:
 class _Table:
     """Appends layers; each reads the one before unless it names its sources."""
 
-    def __init__(self, size: int) -> None:
-        self.last = Layer("input", "input", (), (size, size, 3))
+    def __init__(self, rows: int, columns: int) -> None:
+        self.last = Layer("input", "input", (), (rows, columns, 3))
         self.layers = {"input": self.last}
         self.block = 0
 
@@ -202,7 +254,7 @@ class _Table:
         elif kind == "pool":
             window = 2
         elif source.is_map and len(shape) == 1:  # it takes in the whole map
-            window = source.shape[0]
+            window = max(source.shape[:2])
         else:
             window = 1
         field = source.receptive_field + (window - 1) * source.stride

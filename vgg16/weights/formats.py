@@ -7,18 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from vgg16.errors import Vgg16Error, WeightsError
+from vgg16.errors import UsageError, Vgg16Error, WeightsError
 from vgg16.model.architecture import Architecture
 from vgg16.weights import classic, safetensors_file
+from vgg16.weights.assembly import assemble, labels_for
 from vgg16.weights.model import Weights
+from vgg16.weights.options import NO_OPTIONS, ImportOptions
+from vgg16.weights.steps import ForeignModel
 
 _FETCH_AGAIN = "download it again, or leave out the weights option to use the default weights"
 
 
-def read_weights(file: Path) -> Weights:
-    """Read and check any supported file, giving contiguous float32 arrays. Raises WeightsError."""
+def read_weights(file: Path, options: ImportOptions = NO_OPTIONS) -> Weights:
+    """Read and check any supported file, giving contiguous float32 arrays.
+
+    Raises WeightsError if it can't be used, and UsageError if it needs an option or one doesn't fit it.
+    """
     with _explaining_errors(file):
-        weights = _reader_for(file)(file, False)
+        model = _reader_for(file)(file, False)
+        weights = assemble(model, options) if isinstance(model, ForeignModel) else _with_options(model, options)
         weights.check()
         arrays = {
             name: (np.ascontiguousarray(kernel, np.float32), np.ascontiguousarray(bias, np.float32))
@@ -27,18 +34,38 @@ def read_weights(file: Path) -> Weights:
     return replace(weights, arrays=arrays)
 
 
-def read_architecture(file: Path) -> Architecture:
-    """Work out a file's network from its arrays' shapes, without reading their numbers. Raises WeightsError."""
+def read_architecture(file: Path, options: ImportOptions = NO_OPTIONS) -> Architecture:
+    """Work out a file's network from its arrays' shapes, without reading their numbers. Raises as `read_weights`."""
     with _explaining_errors(file):
-        weights = _reader_for(file)(file, True)
+        model = _reader_for(file)(file, True)
+        if isinstance(model, ForeignModel):
+            weights = assemble(model, options, shapes_only=True)
+        else:
+            weights = _with_options(model, options)
         weights.check(values=False)
     return weights.architecture
+
+
+def _with_options(weights: Weights, options: ImportOptions) -> Weights:
+    """For a file that we wrote, which says everything. Its classes may still be given other names."""
+    architecture = weights.architecture
+    if options.pixels:
+        raise UsageError("it records how its pixels are prepared; leave out `pixels`")
+    if options.activation not in (None, architecture.activation):
+        raise UsageError(f"it ends in a {architecture.activation}; leave out `activation`")
+    if options.size not in (None, architecture.input_shape):
+        raise UsageError("its input is {} × {}; leave out `size`".format(*architecture.input_shape))
+    if options.class_names is None:
+        return weights
+    return replace(weights, labels=labels_for(architecture.classes, options.class_names))
 
 
 @contextmanager
 def _explaining_errors(file: Path) -> Iterator[None]:
     try:
         yield
+    except UsageError as error:
+        raise UsageError(f"can't use the weights file {file}: {error}") from error
     except Vgg16Error as error:
         raise WeightsError(f"can't use the weights file {file}: {error}") from error
     except MemoryError as error:
@@ -52,7 +79,7 @@ def _explaining_errors(file: Path) -> Iterator[None]:
         ) from error
 
 
-def _reader_for(file: Path) -> Callable[[Path, bool], Weights]:
+def _reader_for(file: Path) -> Callable[[Path, bool], Weights | ForeignModel]:
     """A reader takes the file, and whether shapes alone are wanted."""
     if not file.is_file():
         raise WeightsError("it is not a regular file")
@@ -61,7 +88,9 @@ def _reader_for(file: Path) -> Callable[[Path, bool], Weights]:
     if head.startswith(b"\x93NUMPY"):
         return classic.read_npy
     if head.startswith(b"\x89HDF"):
-        return classic.read_h5
+        from vgg16.weights.keras import read_h5
+
+        return read_h5
     if b"data.pkl" in head or head.startswith(b"\x80\x02\x8a\x0a"):
         raise WeightsError("it is a PyTorch checkpoint; save its state dict as .safetensors and use that")
     if head.startswith(b"PK"):

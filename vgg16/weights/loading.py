@@ -2,7 +2,7 @@
 
 import copyreg
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from vgg16.errors import WeightsError
 from vgg16.files import PathLike, file_state
 from vgg16.weights import download, stored
 from vgg16.weights.model import Weights
+from vgg16.weights.options import NO_OPTIONS, ImportOptions, import_options
 
 WeightsSource = Weights | PathLike | None
 
@@ -28,11 +29,25 @@ def chosen_file(source: WeightsSource = None) -> Path | None:
     return None if source is None else Path(os.path.expanduser(source))
 
 
-def load_weights(path: PathLike | None = None, *, progress: bool = False, verify: bool = False) -> Weights:
-    """Read a weights file, converting it into the cache the first time.
+def load_weights(
+    path: PathLike | None = None,
+    *,
+    pixels: str | None = None,
+    size: int | tuple[int, int] | None = None,
+    class_names: PathLike | Sequence[str] | None = None,
+    activation: str | None = None,
+    progress: bool = False,
+    verify: bool = False,
+) -> Weights:
+    """Read a weights file, converting it into the cache the first time. Neither PyTorch nor Keras is imported.
 
     Args:
         path: The file. With none: $VGG16_WEIGHTS, a local vgg16.npy, and then the default weights.
+        pixels: How pixels were prepared for training, if the file doesn't say: "bgr-mean", "rgb-mean", "torch",
+            "rgb-0-1", "rgb-0-255" or "rgb-signed".
+        size: The input's side, or its rows and columns, if the file doesn't say.
+        class_names: A list, a text file with one name a line, or the training folder.
+        activation: "sigmoid" if the scores are independent labels and the file doesn't say so.
         progress: Show a bar while the default weights download.
         verify: Read the cached copy through, and convert the file again if the copy is damaged.
 
@@ -40,11 +55,17 @@ def load_weights(path: PathLike | None = None, *, progress: bool = False, verify
         The weights, mapped read-only from the cache.
 
     Raises:
+        UsageError: The file needs one of the options, or one doesn't fit it.
         WeightsError: The file can't be fetched, read or used.
         StorageError: The cache can't be written.
     """
+    options = import_options(pixels, size, class_names, activation)
     file = chosen_file(path)
-    return _load_default(progress, verify) if file is None else _load_file(file, verify)
+    if file is not None:
+        return _load_file(file, options, verify)
+    if options != NO_OPTIONS:
+        return _load_file(download.default_weights_file(progress), options, verify)
+    return _load_default(progress, verify)
 
 
 def as_weights(source: WeightsSource) -> Weights:
@@ -53,8 +74,8 @@ def as_weights(source: WeightsSource) -> Weights:
         return load_weights(source, verify=True)
     if source.is_intact():
         return source
-    if source.file:
-        mended = _load_file(source.file, verify=True)
+    if source.origin and source.origin.file:
+        mended = _load_file(source.origin.file, source.origin.options, verify=True)
     elif source.entry_name == stored.DEFAULT_ENTRY:
         mended = _load_default(verify=True)
     else:
@@ -74,22 +95,22 @@ def _load_default(progress: bool = False, verify: bool = False) -> Weights:
     return stored.mapped(stored.DEFAULT_ENTRY, lambda: _read(download.default_weights_file(progress)), verify)
 
 
-def _load_file(file: Path, verify: bool) -> Weights:
+def _load_file(file: Path, options: ImportOptions, verify: bool) -> Weights:
     state = file_state(file)
 
     def read_unchanged() -> Weights:
-        weights = _read(file)
+        weights = _read(file, options)
         if file_state(file) != state:  # or they would be filed under the earlier contents
             raise WeightsError(f"the weights file {file} changed while it was being read; try again")
         return weights
 
-    return stored.mapped(stored.entry_name_for(file), read_unchanged, verify, file.absolute())
+    return stored.mapped(stored.entry_name_for(file, options), read_unchanged, verify, file.absolute(), options)
 
 
-def _read(file: Path) -> Weights:
+def _read(file: Path, options: ImportOptions = NO_OPTIONS) -> Weights:
     from vgg16.weights.formats import read_weights
 
-    return read_weights(file)
+    return read_weights(file, options)
 
 
 def _pickle_whole(weights: Weights) -> tuple[Any, ...]:

@@ -5,19 +5,26 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vgg16 import cache
-from vgg16.errors import WeightsError, require_choice, require_within
+from vgg16.errors import UsageError, WeightsError, require_choice, require_within
 from vgg16.images.crops import CROPS
 from vgg16.model.architecture import MAX_SIZE, STRIDE, Architecture
 from vgg16.model.labels import Label
 
+if TYPE_CHECKING:
+    from vgg16.weights.options import ImportOptions
+
 Pair = tuple[np.ndarray, np.ndarray]
 OXFORD_MEAN = (103.939, 116.779, 123.68)
 MAX_FILE_BYTES = 4 << 30  # of arrays, once they are unpacked
+# Fields that format version 1 lacks. At these values they are left out, which keeps earlier fingerprints.
+_LATER_DEFAULTS = [("columns", None), ("hidden", None), ("activation", "softmax")]
+DESCRIPTION_KEY = "vgg16-classify"  # under which a file that we wrote describes itself
+_NEWEST_FORMAT = 2
 FAMILIAR = "familiar"  # the name of the optional pair that recognises unfamiliar photos
 
 
@@ -26,6 +33,7 @@ class Origin:
     """Where weights that are mapped from the cache came from."""
 
     file: Path | None  # the user's file; None for the default weights and those that another machine sent
+    options: "ImportOptions"
     folder: Path
     fingerprint: str
     mapped: cache.MappedArrays
@@ -89,19 +97,32 @@ class Weights(Mapping[str, Pair]):
 
     def describe(self) -> dict[str, Any]:
         """Everything but the arrays, as JSON values."""
+        shape = asdict(self.architecture)
         return {
-            "architecture": asdict(self.architecture),
+            "architecture": {name: value for name, value in shape.items() if (name, value) not in _LATER_DEFAULTS},
             "mean": self.mean,
             "crop": self.crop,
             "labels": [{"id": label.id, "synonyms": label.synonyms} for label in self.labels],
         }
 
+    def versioned_description(self) -> dict[str, Any]:
+        """`describe`, with the oldest format version that can hold it, so that earlier releases open what they can."""
+        description = self.describe()
+        has_later_fields = any(name in description["architecture"] for name, _ in _LATER_DEFAULTS)
+        fits_version_1 = self.architecture.head in ("fc", "pooled") and not has_later_fields
+        return {"version": 1 if fits_version_1 else 2, **description}
+
     @classmethod
     def from_description(cls, named: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> "Weights":
-        """The reverse of `named_arrays` and `describe`."""
+        """The reverse of `named_arrays` and `describe`. Raises WeightsError for a later format's description."""
+        if description.get("version", 1) not in range(1, _NEWEST_FORMAT + 1):
+            raise WeightsError(f"it has format version {description['version']}; upgrade vgg16-classify to open it")
         arrays = pair_up(by_layer(named), "kernel", "bias")
         labels = tuple(Label(row["id"], tuple(row["synonyms"])) for row in description["labels"])
-        architecture = Architecture(**description["architecture"])
+        try:
+            architecture = Architecture(**description["architecture"])
+        except UsageError as error:
+            raise WeightsError(str(error)) from error
         return cls(arrays, architecture, tuple(description["mean"]), description["crop"], labels)
 
     @property
@@ -118,7 +139,8 @@ class Weights(Mapping[str, Pair]):
     def check(self, values: bool = True) -> None:
         """Raise a WeightsError that names the first bad layer. Without `values`, the numbers aren't read."""
         require_choice("the crop", self.crop, CROPS)
-        require_within("the input size", self.architecture.size, STRIDE, MAX_SIZE)
+        for side in self.architecture.input_shape:
+            require_within("the input size", side, STRIDE, MAX_SIZE)
         if len(self.mean) != 3 or not np.isfinite(self.mean).all():
             raise WeightsError(f"its mean is {self.mean}, not three numbers")
         if len(self.labels) != self.architecture.classes:

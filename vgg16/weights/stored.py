@@ -1,6 +1,6 @@
 """Weights in the cache.
 
-An entry is named after its file's contents, so it still serves when the file or the cache has been copied.
+An entry is named after its file's contents and options, so it still serves when the file or the cache has been copied.
 A note for each file remembers that name, so that an unchanged file is never read.
 """
 
@@ -17,23 +17,25 @@ from vgg16.errors import WeightsError
 from vgg16.files import file_state
 from vgg16.weights import download
 from vgg16.weights.model import Origin, Weights
+from vgg16.weights.options import NO_OPTIONS, ImportOptions
 
 DEFAULT_ENTRY = f"default-{download.SHA256[:16]}"
 _CONVERSION_VERSION = "3"  # raise it when a reader's result changes
 
 
-def entry_name_for(file: Path) -> str:
+def entry_name_for(file: Path, options: ImportOptions) -> str:
     """The name of the entry that holds, or will hold, this file's weights. Raises WeightsError if it can't be read."""
     path = os.path.realpath(file)
     note, state = cache.root() / "weights-files" / f"{cache.key(path)}.json", file_state(path)
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    ending = "-" + cache.key(options)
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         noted = json.loads(note.read_bytes())
-        if noted["state"] == state and exists(noted["entry"]):
+        if noted["state"] == state and noted["entry"].endswith(ending) and exists(noted["entry"]):
             return noted["entry"]
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise WeightsError(f"can't read the weights file {file}: it is not a regular file")
-        name = cache.checksum(Path(path))
+        name = cache.checksum(Path(path)) + ending
     except OSError as error:
         raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
     with suppress(OSError):  # a read-only cache works without the note
@@ -48,7 +50,13 @@ def exists(name: str) -> bool:
     return cache.is_whole(_folder(name) / "arrays", _CONVERSION_VERSION)
 
 
-def mapped(name: str, read: Callable[[], Weights], thorough: bool, file: Path | None = None) -> Weights:
+def mapped(
+    name: str,
+    read: Callable[[], Weights],
+    thorough: bool,
+    file: Path | None = None,
+    options: ImportOptions = NO_OPTIONS,
+) -> Weights:
     """The weights in the entry `name`, which is filled from `read()` if it is missing or damaged."""
 
     def fill(into: Path) -> None:
@@ -58,16 +66,16 @@ def mapped(name: str, read: Callable[[], Weights], thorough: bool, file: Path | 
         (into / "description.json").write_text(json.dumps({**weights.describe(), "fingerprint": weights.fingerprint}))
 
     cache.entry(_folder(name) / "arrays", _CONVERSION_VERSION, fill, thorough)
-    return open_entry(name, file)
+    return open_entry(name, file, options)
 
 
-def open_entry(name: str, file: Path | None) -> Weights:
+def open_entry(name: str, file: Path | None, options: ImportOptions = NO_OPTIONS) -> Weights:
     """Map an entry that exists. `file` is the user's file that it came from."""
     folder = _folder(name)
     description = json.loads((folder / "arrays" / "description.json").read_bytes())
     arrays = cache.MappedArrays(folder / "arrays")
     weights = Weights.from_description(arrays, description)
-    object.__setattr__(weights, "origin", Origin(file, folder, description["fingerprint"], arrays))
+    object.__setattr__(weights, "origin", Origin(file, options, folder, description["fingerprint"], arrays))
     return weights
 
 

@@ -1,0 +1,106 @@
+"""From another tool's chain of steps to Weights: folding what can be folded, and refusing the rest by name."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isqrt
+
+from vgg16.errors import UsageError, WeightsError
+from vgg16.model.architecture import BLOCK_CHANNELS, CONFIGURATIONS, MAX_SIZE, STRIDE, Architecture
+from vgg16.model.labels import Label, imagenet_labels, named_labels
+from vgg16.weights.chain import Chain
+from vgg16.weights.heads import Head
+from vgg16.weights.model import Pair, Weights
+from vgg16.weights.options import ImportOptions
+from vgg16.weights.pixels import choose_convention, fold_pixels
+from vgg16.weights.steps import ForeignModel, unsupported
+
+_USUAL_SIZE = (224, 224)
+
+
+def assemble(model: ForeignModel, options: ImportOptions, shapes_only: bool = False) -> Weights:
+    """Give the weights that compute what `model` does. With `shapes_only`, nothing is asked and no number is read.
+
+    Raises WeightsError for a model that is no VGG, and UsageError for an option that is missing or doesn't fit.
+    """
+    chain = Chain(model, shapes_only)
+    on_pixels = chain.take_all("scale", "reverse_channels")
+    name, convolutions = _body(chain)
+    channels = convolutions[-1][0].shape[3]
+    head = Head(chain, channels)
+    size = _input_size(model, options, head, shapes_only)
+    dense, activation = head.layers(size), head.activation(options.activation)
+    hidden, classes = tuple(len(bias) for _, bias in dense[:-1]), len(dense[-1][1]) if dense else 0
+    architecture = Architecture(
+        name, classes, size[0], width=channels / BLOCK_CHANNELS[-1], head=head.kind, columns=size[1], hidden=hidden
+    )
+    architecture = replace(architecture, activation=activation)
+    convention = "rgb-0-255" if shapes_only else choose_convention(on_pixels, model.pixels, options.pixels)
+    first_kernel, mean = fold_pixels(convention, [] if shapes_only else on_pixels, convolutions[0][0])
+    pairs = [(first_kernel, convolutions[0][1]), *convolutions[1:], *dense]
+    arrays = dict(zip(architecture.weighted, pairs, strict=True))
+    return Weights(
+        arrays, architecture, mean, model.crop, labels_for(classes, options.class_names or model.class_names)
+    )
+
+
+def labels_for(classes: int, names: Sequence[str] | None) -> tuple[Label, ...]:
+    """Raises UsageError unless there is one different name for each class."""
+    if names is None:
+        return imagenet_labels() if classes == 1000 else named_labels([f"class {i}" for i in range(classes)])
+    if len(names) != classes:  # a training folder may have gained a hidden folder since, or had it all along
+        visible = [name for name in names if not name.startswith(".")]
+        if len(visible) != classes:
+            shown = ", ".join(name[:30] for name in names[:5]) + (", ..." if len(names) > 5 else "")
+            raise UsageError(f"the model has {classes:,} classes, but `class_names` gives {len(names):,}: {shown}")
+        names = visible
+    times = Counter(names)  # two classes may share a name, as two of ImageNet's do, but never an id
+    return tuple(Label(name if times[name] == 1 else f"{name} {i}", (name,)) for i, name in enumerate(names))
+
+
+def _body(chain: Chain) -> tuple[str, list[Pair]]:
+    """The configuration's name, and each convolution's kernel and bias."""
+    pairs: list[Pair] = []
+    blocks = []
+    for _ in BLOCK_CHANNELS:
+        sizes = ""
+        while step := chain.take("conv"):
+            kernel, bias = chain.weighted(step, 4, len(pairs[-1][1]) if pairs else 3)
+            if kernel.shape[:2] not in ((3, 3), (1, 1)):
+                raise unsupported(step.name, "a {} × {} convolution".format(*kernel.shape))
+            if not chain.take_all("relu"):
+                raise chain.refuse_next("a ReLU")
+            pairs.append((kernel, bias))
+            sizes += str(len(kernel))
+        if not sizes or not chain.take("pool"):
+            raise chain.refuse_next("a pool" if sizes else "a convolution")
+        blocks.append(sizes)
+    for name, configuration in CONFIGURATIONS.items():
+        if configuration == tuple(blocks):
+            return name, pairs
+    counts = ", ".join(str(len(sizes)) for sizes in blocks)
+    raise WeightsError(f"its blocks have {counts} convolutions, which is none of VGG's configurations")
+
+
+def _input_size(model: ForeignModel, options: ImportOptions, head: Head, shapes_only: bool) -> tuple[int, int]:
+    size = options.size or model.size
+    is_free = head.kind != "fc" or head.is_adaptive  # any size will run
+    if size is None:
+        side = isqrt(head.cells) * STRIDE
+        if head.kind == "none" or side == _USUAL_SIZE[0] or (shapes_only and head.kind != "fc"):
+            size = _USUAL_SIZE
+        elif shapes_only:
+            size = side, side
+        else:
+            is_square = not is_free and isqrt(head.cells) ** 2 == head.cells
+            hint = f", which is from {side} to {side + STRIDE - 1} if it is square" if is_square else ""
+            raise UsageError(f"the file doesn't say what size of input it was trained on{hint}; give it as `size`")
+    if max(size) > MAX_SIZE or min(size) < STRIDE:
+        raise WeightsError(f"its input is {size[0]:,} × {size[1]:,}, and a side must be from {STRIDE} to {MAX_SIZE:,}")
+    cells = (size[0] // STRIDE) * (size[1] // STRIDE)
+    if not is_free and cells != head.cells:
+        raise UsageError(
+            f"an input of {size[0]} × {size[1]} gives pool5 {cells} cells, but the model reads {head.cells}; "
+            "give the size that it was trained on as `size`"
+        )
+    return size
