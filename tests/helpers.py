@@ -36,7 +36,7 @@ def random_weights(architecture, seed=0):
     rng = np.random.default_rng(seed)
     arrays = {}
     for name, layer in architecture.weighted.items():
-        spread = (2 / prod(layer.kernel_shape[:-1])) ** 0.5 / (64 if layer.sources == ("input",) else 1)
+        spread = (2 / prod(layer.kernel_shape[:-1])) ** 0.5 / (64 if layer.is_first else 1)
         arrays[name] = tuple(
             rng.normal(0, scale, shape).astype(np.float32)
             for scale, shape in ((spread, layer.kernel_shape), (0.05, layer.channels))

@@ -26,7 +26,12 @@ class _PortablePickler(pickle.Pickler):
 def write_npy(weights: Weights, file: Path) -> None:
     """Raises UsageError for a model that those programs would run wrongly."""
     architecture = weights.architecture
-    if architecture.name not in CONFIGURATIONS or architecture.name == "vgg11-lrn" or architecture.head != "fc":
+    has_plain_body = architecture.name in CONFIGURATIONS and architecture.name != "vgg11-lrn"
+    has_three_dense_layers = architecture.head == "fc" and (
+        architecture.hidden is None or len(architecture.hidden) == 2
+    )
+    has_plain_ends = architecture.activation == "softmax" and architecture.columns is None
+    if not (has_plain_body and has_plain_ends and (has_three_dense_layers or architecture.head == "none")):
         raise UsageError(
             "a classic .npy holds only plain convolutions and fc6 to fc8; use .keras or .onnx for this model"
         )

@@ -1,12 +1,16 @@
 """Handing the weights to other tools."""
 
+import json
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
 from vgg16.errors import UsageError
 from vgg16.exporting.classic_npy import write_npy
+from vgg16.exporting.recipes import recipe_in_words
 from vgg16.files import PathLike, claimed, replacing
 from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file, safetensors_file
+from vgg16.weights.model import DESCRIPTION_KEY
 
 
 def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = False) -> None:
@@ -39,6 +43,9 @@ def _write_keras(weights: Weights, file: Path) -> None:
     from vgg16.engines.graph.network import build_graph
 
     build_graph(weights).save(file)
+    with zipfile.ZipFile(file, "a") as archive:  # Keras passes over members that it doesn't know
+        description = {**weights.versioned_description(), "recipe": recipe_in_words(weights)}
+        archive.writestr(f"{DESCRIPTION_KEY}.json", json.dumps(description))
 
 
 def _write_onnx(weights: Weights, file: Path) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from vgg16.errors import UsageError
+from vgg16.exporting.recipes import recipe_in_words
 from vgg16.model import architecture as table
 from vgg16.model.architecture import Layer
+from vgg16.text import printable
 from vgg16.weights import Weights
 
 try:
@@ -16,16 +18,22 @@ except ImportError as error:
 
 
 def onnx_model(weights: Weights) -> Any:
-    """`input` is float32 (batch, rows, columns, 3), RGB 0-255; the output is `probabilities`."""
+    """`input` is float32 (batch, rows, columns, 3), RGB 0-255. The output is `probabilities`, or `pool5` with no head."""
     graph, architecture = _Graph(weights), weights.architecture
-    for layer in architecture.needed_for([architecture.output_layer]):
+    last = architecture.layers[architecture.output_layer]
+    for layer in architecture.needed_for([last.name]):
         graph.add_layer(layer)
-    graph.nodes.append(helper.make_node("Softmax", [graph.tensors[architecture.output_layer]], ["probabilities"]))
+    if architecture.classes:
+        ending = helper.make_node(architecture.activation.title(), [graph.tensors[last.name]], ["probabilities"])
+    else:
+        ending = helper.make_node("Transpose", [graph.tensors[last.name]], [last.name], perm=[0, 2, 3, 1])
     pixels = helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", *architecture.layers["input"].shape])
-    shares = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", architecture.classes])
-    whole = helper.make_graph(graph.nodes, architecture.name, [pixels], [shares], list(graph.constants.values()))
+    output = helper.make_tensor_value_info(ending.output[0], TensorProto.FLOAT, ["batch", *last.shape])
+    nodes, constants = [*graph.nodes, ending], list(graph.constants.values())
+    whole = helper.make_graph(nodes, architecture.name, [pixels], [output], constants)
     model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    helper.set_model_props(model, {"crop": weights.crop, "labels": "\n".join(label.name for label in weights.labels)})
+    labels = "\n".join(printable(label.name) for label in weights.labels)
+    helper.set_model_props(model, {"crop": weights.crop, "recipe": recipe_in_words(weights), "labels": labels})
     return model
 
 
@@ -64,6 +72,8 @@ class _Graph:
                 return self.node("Concat", *sources, axis=1)
             case "average":
                 return self.node("Flatten", self.node("GlobalAveragePool", *sources))
+            case "max":
+                return self.node("Flatten", self.node("GlobalMaxPool", *sources))
             case "features":
                 epsilon = self.constant("epsilon", np.array(table.FEATURE_EPSILON))
                 roots = [self.node("Sqrt", self.node("Add", source, epsilon)) for source in sources]

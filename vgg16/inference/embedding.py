@@ -1,6 +1,6 @@
 """Any layer's output for many images, as rows that stay aligned with their paths."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +10,12 @@ from vgg16.engines.protocol import Arrays
 from vgg16.errors import UsageError, require_choice
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
+from vgg16.inference.pipeline import Outcome
+from vgg16.inference.scoring import probabilities
+from vgg16.model.architecture import Architecture
 
 POOLS = ("none", "average", "max")
+_PREDICTIONS = "predictions"  # Keras's last layer, which has the softmax in it
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,15 @@ class Embedding:
 
 
 def embed(
-    classifier: Classifier, images: Iterable[Source], layer: str | None = None, pool: str = "none"
+    classifier: Classifier, images: Iterable[Source], layer: str | Sequence[str] | None = None, pool: str = "none"
 ) -> Iterator[Embedding]:
     """Turn each image into a vector, lazily and in order.
 
     Args:
         classifier: The model and crop to use.
         images: Any that `Classifier.classify` takes.
-        layer: A name from `summarise`. The default is the one that the class scores are computed from, such as fc7.
+        layer: A name from `summarise`, or its Keras or Caffe name. Several layers' values are joined in the order
+            given. The default is the layer that the class scores are computed from, such as fc7.
         pool: "none" flattens a map by row, column and channel. "average" and "max" give a value for each channel.
 
     Returns:
@@ -44,19 +49,34 @@ def embed(
     require_choice("the pool", pool, POOLS)
     if not classifier.protocol.is_one_view:
         raise UsageError("embeddings need a classifier with the single protocol")
-    architecture = classifier.weights.architecture
-    name = architecture.feature_layer if layer is None else layer
-    weights_file = classifier.weights.file
-    return (
-        Embedding(outcome.path, _as_vector(outcome.value, name, pool), outcome.error, weights_file)
-        for outcome in classifier.layer_outputs(images, [name])
-    )
+    architecture, weights_file = classifier.weights.architecture, classifier.weights.file
+    asked = layer_list(architecture, layer)
+    names = [architecture.output_layer if name == _PREDICTIONS else architecture.layer(name).name for name in asked]
+
+    def as_embedding(outcome: Outcome[Arrays]) -> Embedding:
+        if outcome.value is None:
+            return Embedding(outcome.path, None, outcome.error, weights_file)
+        parts = []
+        for asked_name, name in zip(asked, names, strict=True):
+            part = _as_vector(outcome.value[name], pool)
+            parts.append(probabilities(part, architecture.activation) if asked_name == _PREDICTIONS else part)
+        return Embedding(outcome.path, np.concatenate(parts), None, weights_file)
+
+    return map(as_embedding, classifier.layer_outputs(images, list(dict.fromkeys(names))))
 
 
-def _as_vector(outputs: Arrays | None, layer: str, pool: str) -> np.ndarray | None:
-    if outputs is None:
-        return None
-    output = outputs[layer]
+def layer_list(architecture: Architecture, layer: str | Sequence[str] | None) -> list[str]:
+    """The names that `embed`'s `layer` stands for. Raises UsageError for an unknown one."""
+    if layer is None:
+        return [architecture.feature_layer]
+    names = [name.strip() for name in layer.split(",")] if isinstance(layer, str) else list(layer)
+    for name in names:
+        if name != _PREDICTIONS or not architecture.classes:
+            architecture.layer(name)
+    return names
+
+
+def _as_vector(output: np.ndarray, pool: str) -> np.ndarray:
     cells = output.reshape(-1, output.shape[-1])
     if pool == "max":
         return cells.max(axis=0)

@@ -42,8 +42,7 @@ class Scorer:
         logits = np.array([whole[self._scores].mean(axis=0, dtype=np.float64) for whole in wholes])
         if not np.isfinite(logits).all():
             raise ImageError("the network overflowed on this image; check the weights")
-        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-        shares = (powers / powers.sum(axis=1, keepdims=True)).mean(axis=0)
+        shares = probabilities(logits, self._architecture.activation).mean(axis=0)
         return shares, np.concatenate([whole[self._features] for whole in wholes]) if self._features else None
 
     def _head_rows(self, pieces: list[tuple[View, Arrays]]) -> Arrays:
@@ -54,8 +53,17 @@ class Scorer:
         for pool in self._pools:
             source = self._architecture.layers[pool.sources[0]]
             cells = _own_cells(pieces, source.name, STRIDE // source.stride)
-            pooled[pool.name] = cells.mean(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)
+            row = cells.max(axis=0) if pool.kind == "max" else cells.mean(axis=0, dtype=np.float64)
+            pooled[pool.name] = row[None].astype(np.float32)
         return self._engine.run_head(pooled, self._head_outputs)
+
+
+def probabilities(scores: np.ndarray, activation: str) -> np.ndarray:
+    """Along the last axis. Under a sigmoid each stands alone, and they needn't add up to 1."""
+    if activation == "sigmoid":
+        return np.exp(-np.logaddexp(0, -scores))
+    powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def _own_cells(pieces: list[tuple[View, Arrays]], layer: str, fineness: int) -> np.ndarray:

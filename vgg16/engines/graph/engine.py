@@ -141,8 +141,7 @@ class GraphEngine:
         return self._networks[precision]
 
     def _is_usual_size(self, pixels: np.ndarray) -> bool:
-        size = self._weights.architecture.size
-        return pixels.shape[1:3] == (size, size)
+        return pixels.shape[1:3] == self._weights.architecture.input_shape
 
     def _ask_for_less(self, names: tuple[str, ...], batch: np.ndarray) -> bool:
         """After `batch` did not fit, lower the next try's needs. Returns False if they can't be lowered."""
@@ -177,7 +176,10 @@ class GraphEngine:
         """Half precision must match full on the first batch, and is dropped for good if it ever overflows."""
         half = self._predict(_HALF, names, pixels)
         if names not in self.half_is_safe:
-            full, scores = self._predict(_FULL, names, pixels), self._weights.architecture.output_layer
+            full, architecture = self._predict(_FULL, names, pixels), self._weights.architecture
+            scores = (
+                architecture.output_layer if architecture.classes and architecture.activation == "softmax" else None
+            )
             self.half_is_safe[names] = all(
                 _is_close(half[name], full[name], are_scores=name == scores) for name in names
             )

@@ -25,7 +25,8 @@ def build_graph(weights: WeightsSource | Architecture = None) -> keras.Model:
             configuration's name instead, the model is untrained.
 
     Returns:
-        A functional model whose input is (image, row, column, 3), at the architecture's size.
+        A functional model whose input is (image, row, column, 3), at the architecture's size. With no head, it
+        gives pool5.
 
     Raises:
         WeightsError: The weights can't be fetched or read.
@@ -33,11 +34,14 @@ def build_graph(weights: WeightsSource | Architecture = None) -> keras.Model:
     if isinstance(weights, str) and weights in table.NAMES:
         weights = Architecture(weights)
     network = Network(weights) if isinstance(weights, Architecture) else Network.trained(as_weights(weights))
-    size = network.architecture.size
-    pixels = keras.Input((size, size, 3), name="input")
-    output = network.architecture.output_layer
-    scores = network.forward({"input": pixels}, [output])[output]
-    return keras.Model(pixels, keras.layers.Softmax(name="softmax")(scores), name=network.architecture.name)
+    architecture = network.architecture
+    pixels = keras.Input(architecture.layers["input"].shape, name="input")
+    output = network.forward({"input": pixels}, [architecture.output_layer])[architecture.output_layer]
+    if architecture.activation == "sigmoid":
+        output = keras.layers.Activation("sigmoid", name="sigmoid")(output)
+    elif architecture.classes:
+        output = keras.layers.Softmax(name="softmax")(output)
+    return keras.Model(pixels, output, name=architecture.name)
 
 
 class Network:
@@ -165,6 +169,8 @@ class Network:
                 return ops.concatenate(sources, axis=-1)
             case "average":
                 return ops.mean(ops.cast(x, "float32"), axis=(1, 2))
+            case "max":
+                return ops.max(ops.cast(x, "float32"), axis=(1, 2))
             case "features":
                 roots = [ops.sqrt(source + table.FEATURE_EPSILON) for source in sources]
                 return ops.concatenate([root / ops.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)

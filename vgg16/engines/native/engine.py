@@ -123,7 +123,7 @@ class NativeEngine:
             case "add" | "sigmoid" | "concat" | "lrn":
                 arrays = [_array(source) for source in sources]
                 return operations.by_bands(partial(_run_in_numpy, layer), arrays, layer.channels)
-            case "average" | "features":
+            case "average" | "max" | "features":
                 return _run_in_numpy(layer, [_array(source) for source in sources])
             case _:
                 raise ValueError(f"the native engine can't run {layer.name}, a layer of kind {layer.kind!r}")
@@ -218,6 +218,8 @@ def _run_in_numpy(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
             return np.concatenate(arrays, axis=-1)
         case "average":
             return x.mean(axis=(1, 2))
+        case "max":
+            return x.max(axis=(1, 2))
         case "features":
             roots = [np.sqrt(array + table.FEATURE_EPSILON) for array in arrays]
             return np.concatenate([root / np.linalg.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)
