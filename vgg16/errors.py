@@ -23,6 +23,10 @@ class UsageError(Vgg16Error, ValueError):
     """An option, path or label file is wrong."""
 
 
+class UnknownSizeError(UsageError):
+    """A weights file doesn't record its input's size, and none was given."""
+
+
 class TrainingError(Vgg16Error):
     """A training run can't go on."""
 

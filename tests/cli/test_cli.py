@@ -257,7 +257,6 @@ def test_an_empty_weights_name_is_not_taken_for_the_default():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["embed", CAT, "-o", "a.npz", "--layer", "fc6", "--layer", "fc7"], "--layer: it takes one value"),
         (["classify", CAT, "--files-from", "a", "--files-from", "b"], "--files-from: it takes one value"),
         (["classify", CAT, "--protocol", "ten-crop", "--crop", "pad"], "takes --scales, not --crop"),
         (["classify", CAT, "-o", ""], "empty"),

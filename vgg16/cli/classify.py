@@ -65,6 +65,7 @@ def run(options: Namespace, held: ExitStack) -> int:
     if drawing.keeps_picture and options.batch_size is None:  # each waiting result holds its picture, so let few wait
         options.batch_size = 1
     classifier = classifier_for(options, len(found.paths))
+    classifier.weights.require_head()  # before the output is touched
     with ExitStack() as stack:
         drawing.start(classifier, stack)
         writer, paths, changes = stack.enter_context(_writer(options, classifier, found))

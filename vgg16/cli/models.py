@@ -9,7 +9,7 @@ from PIL import Image
 
 from vgg16 import cache
 from vgg16.cli.messages import notice
-from vgg16.cli.options import positive, scale_list
+from vgg16.cli.options import add_import_options, positive, scale_list
 from vgg16.engines.choice import ENGINES
 from vgg16.images.crops import CROPS
 from vgg16.images.limits import MAX_PIXELS
@@ -21,12 +21,15 @@ from vgg16.weights import Weights, chosen_file, load_weights
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # the process is ours, so our limit is the only one
 
 
-def add_weights(parser: ArgumentParser) -> None:
-    parser.add_argument("--weights", metavar="FILE", help=".npy, .npz, .h5 or .safetensors (default: download)")
+def add_weights(parser: ArgumentParser, with_size: bool = True) -> None:
+    parser.add_argument(
+        "--weights", metavar="FILE", help="a PyTorch, Keras, NumPy or safetensors file (default: download)"
+    )
+    add_import_options(parser, with_size)
 
 
-def add_engine(parser: ArgumentParser) -> None:
-    add_weights(parser)
+def add_engine(parser: ArgumentParser, with_size: bool = True) -> None:
+    add_weights(parser, with_size)
     parser.add_argument("--crop", choices=CROPS, help="default: the recipe that the weights carry")
     parser.add_argument(
         "--bit-depth", type=positive, metavar="N", help="bits in use in 16-bit files (default: judge each file)"
@@ -47,7 +50,15 @@ def weights_for(options: Namespace, verify: bool = False) -> Weights:
         notice(f"Using the weights in {file}")
     if sys.stderr.isatty():
         cache.before_building.append(lambda: notice(f"Preparing {cache.root()}; later runs will start at once"))
-    return load_weights(file, progress=sys.stderr.isatty(), verify=verify)
+    return load_weights(
+        file,
+        pixels=options.pixels,
+        size=options.size,
+        class_names=options.class_names,
+        activation=options.activation,
+        progress=sys.stderr.isatty(),
+        verify=verify,
+    )
 
 
 def classifier_settings(options: Namespace) -> ClassifierSettings:

@@ -4,6 +4,8 @@ import argparse
 import re
 from typing import Any
 
+from vgg16.model.architecture import ACTIVATIONS
+
 _LARGEST_NUMBER = 10**9
 
 
@@ -56,3 +58,19 @@ def add_resume_or_overwrite(parser: Any) -> None:
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="go on with an interrupted run")
     add_overwrite(existing)
+
+
+def input_size(text: str) -> tuple[int, int]:
+    sides = [positive(side.strip()) for side in re.split("[x×,]", text.lower())]
+    if len(sides) > 2:
+        raise argparse.ArgumentTypeError(f"must be one side, or ROWSxCOLUMNS, not {text[:40]!r}")
+    return sides[0], sides[-1]
+
+
+def add_import_options(parser: Any, with_size: bool = True) -> None:
+    group = parser.add_argument_group("what a PyTorch or Keras file may not say")
+    group.add_argument("--pixels", metavar="NAME", help="how pixels were prepared; leave it out to see the names")
+    if with_size:
+        group.add_argument("--size", type=input_size, metavar="PIXELS", help="the input's side, or ROWSxCOLUMNS")
+    group.add_argument("--class-names", metavar="FILE|DIR", help="one name a line, or the training folder")
+    group.add_argument("--activation", choices=ACTIVATIONS, help="sigmoid if the scores are independent labels")

@@ -26,7 +26,7 @@ def claim_outputs(options: Namespace, held: ExitStack, inputs: Sequence[Input], 
 
 def other_inputs(options: Namespace) -> list[Input]:
     """The files besides photos that a run reads."""
-    named = [getattr(options, name, None) for name in ("files_from", "labels")]
+    named = [getattr(options, name, None) for name in ("files_from", "labels", "class_names")]
     return [*named, chosen_file(options.weights), sys.stdin.fileno()]
 
 

@@ -78,7 +78,8 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         _leave(0)
     except (Vgg16Error, OSError, MemoryError) as error:
         message = "out of memory" if isinstance(error, MemoryError) else parser.with_flags(str(error))
-        print(f"{program}: {printable(message)}", file=sys.stderr)
+        lines = map(printable, message.split("\n  "))  # a message may end in an indented list
+        print(f"{program}: " + "\n  ".join(lines), file=sys.stderr)
         _leave(2)
     if {"ray", "tensorflow"} & sys.modules.keys():  # they clean up as Python exits
         sys.exit(status)

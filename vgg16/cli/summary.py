@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from vgg16.cli.options import add_overwrite, positive
+from vgg16.cli.options import add_import_options, add_overwrite, input_size, positive
 from vgg16.errors import UsageError
 from vgg16.files import claimed
 from vgg16.model.architecture import NAMES, Architecture
@@ -23,14 +23,17 @@ def add_options(parser: ArgumentParser) -> None:
     which.add_argument("network", nargs="?", metavar="NAME|FILE", help=f"{', '.join(NAMES)} or a weights file")
     which.add_argument("--weights", metavar="FILE", help="the same as naming the file")
     which.add_argument("--classes", type=positive, metavar="N")
-    which.add_argument("--size", type=positive, metavar="PIXELS", help="the input's side")
+    which.add_argument("--size", type=input_size, metavar="PIXELS", help="the input's side, or ROWSxCOLUMNS")
     which.add_argument("--steps", type=positive, metavar="T", help="of the dfrnn block")
     parser.add_argument("--plot", metavar="FILE", help="draw the architecture as PNG, SVG or PDF")
     add_overwrite(parser)
+    add_import_options(parser, with_size=False)
 
 
 def run(options: Namespace, held: ExitStack) -> int:
-    changes = {name: value for name in ("classes", "size", "steps") if (value := getattr(options, name))}
+    changes = {name: value for name in ("classes", "steps") if (value := getattr(options, name))}
+    if options.size:
+        changes["size"], changes["columns"] = options.size
     architecture = replace(_architecture(options), **changes)
     if options.steps and architecture.name != "dfrnn":
         raise UsageError("--steps applies to the dfrnn architecture only")
@@ -49,9 +52,12 @@ def _architecture(options: Namespace) -> Architecture:
         raise UsageError("name a network or give --weights, not both")
     name = options.network or options.weights or "vgg16"
     if name in NAMES and not options.weights:
+        if options.pixels or options.class_names or options.activation:
+            raise UsageError("--pixels, --class-names and --activation describe a weights file; name one")
         return Architecture(name)
     if not os.path.exists(name):
         raise UsageError(f"{name!r} is neither a file nor one of {', '.join(NAMES)}")
     from vgg16.weights.formats import read_architecture
+    from vgg16.weights.options import import_options
 
-    return read_architecture(Path(name))
+    return read_architecture(Path(name), import_options(options.pixels, None, options.class_names, options.activation))

@@ -14,11 +14,13 @@ from vgg16.cli.messages import notice, with_progress
 from vgg16.cli.models import add_engine, weights_for
 from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
 from vgg16.cli.outputs import claim_outputs
+from vgg16.errors import UnknownSizeError, UsageError
 from vgg16.model.architecture import NAMES
 from vgg16.training import train
 from vgg16.training.data import photo_files
 from vgg16.training.history import Listener
 from vgg16.training.settings import AUGMENTATIONS, METHODS, OPTIMIZERS, Settings
+from vgg16.weights.loading import WeightsSource
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -31,13 +33,15 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default="head")
     parser.add_argument("--architecture", choices=NAMES, help="default: that of the weights")
     parser.add_argument("--steps", type=positive, metavar="T", help="of the dfrnn block (default: 4)")
-    parser.add_argument("--size", type=positive, metavar="PIXELS", help="the input's side (default: 224)")
+    parser.add_argument(
+        "--size", type=positive, metavar="PIXELS", help="the input's side (default: that of the weights)"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--augment", type=_names, metavar="A,B", help=f"none, or some of {','.join(AUGMENTATIONS)}")
     parser.add_argument("--scales", type=scale_list, metavar="S[,S]", help="short side to crop from, or its range")
     parser.add_argument("--plot", metavar="FILE", help="draw the loss and accuracy curves")
     add_resume_or_overwrite(parser)
-    add_engine(parser)
+    add_engine(parser, with_size=False)
 
     head = parser.add_argument_group("head")
     head.add_argument("--copies", type=int, metavar="N", help="augmented copies of each photo (default: 0)")
@@ -72,7 +76,7 @@ def run(options: Namespace, held: ExitStack) -> int:
         options.output,
         labels=options.labels,
         columns=options.columns,
-        weights=options.weights if options.method == "scratch" else weights_for(options),
+        weights=_starting_weights(options),
         overwrite=options.overwrite,
         resume=options.resume,
         listener=Listener(notice, with_progress),
@@ -85,6 +89,17 @@ def run(options: Namespace, held: ExitStack) -> int:
 
         save_figure(history_figure(trained.history), options.plot)
     return 1 if trained.failed or trained.absent else 0
+
+
+def _starting_weights(options: Namespace) -> WeightsSource:
+    if options.method == "scratch":
+        if options.pixels or options.class_names or options.activation:
+            raise UsageError("--pixels, --class-names and --activation describe --weights, which scratch doesn't use")
+        return options.weights  # which `train` refuses
+    try:  # --size is the new model's, and stands for the file's too only if the file has none
+        return weights_for(Namespace(**vars(options) | {"size": None}))
+    except UnknownSizeError:
+        return weights_for(options)
 
 
 def _names(text: str) -> list[str]:

@@ -14,6 +14,7 @@ from vgg16.distributed.tasks import Embed, Task
 from vgg16.distributed.workers import run_shards
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
+from vgg16.inference.embedding import layer_list
 from vgg16.inference.pipeline import Progress
 from vgg16.inference.protocols import Protocol
 from vgg16.inference.settings import ClassifierSettings
@@ -107,10 +108,10 @@ def _run_record(task: Task, weights: Weights, protocol: Protocol, top_k: int) ->
     Existing folders hold these exact strings, so they must stay as they are whatever the classes become.
     """
     if isinstance(task, Embed):
-        if task.layer is not None:
-            weights.architecture.layer(task.layer)
+        layer_list(weights.architecture, task.layer)  # raises for an unknown name
         task_text = f"Embed(layer={task.layer!r}, pool={task.pool!r}, format={task.format!r})"
     else:
+        weights.require_head()
         task_text = f"Classify(format={task.format!r})"
     protocol_text = (
         f"Protocol(name={protocol.name!r}, recipe={protocol.recipe!r}, size={protocol.size}, "

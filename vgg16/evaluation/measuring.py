@@ -51,6 +51,7 @@ def find_labelled(folder: PathLike, labels: PathLike | None, columns: Columns | 
 
 def evaluate_labelled(classifier: Classifier, labelled: Labelled, progress: Progress | None) -> Evaluation:
     """The second half of `evaluate`."""
+    classifier.weights.require_head()
     classes = classifier.weights.labels
     if classifier.top_k < min(5, len(classes)):
         raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")

@@ -3,23 +3,26 @@
 import json
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from vgg16.errors import UsageError
+from vgg16.errors import UsageError, require_choice
 from vgg16.exporting.classic_npy import write_npy
 from vgg16.exporting.recipes import recipe_in_words
 from vgg16.files import PathLike, claimed, replacing
+from vgg16.images.crops import CROPS
 from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file, safetensors_file
 from vgg16.weights.model import DESCRIPTION_KEY
 
 
-def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = False) -> None:
+def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = False, *, crop: str | None = None) -> None:
     """Write weights for another tool.
 
     Args:
         path: Its ending chooses the format: .npy, .keras, .onnx or .safetensors.
         weights: A path or Weights. The default is as for `load_weights`.
         overwrite: Replace an existing file, unless it is the one that the weights came from.
+        crop: The recipe to record. The default is the one that the weights carry.
 
     Raises:
         UsageError: The ending is unknown, the format can't hold this model, or the file may not be replaced.
@@ -27,8 +30,13 @@ def export(path: PathLike, weights: WeightsSource = None, overwrite: bool = Fals
         StorageError: The file can't be written.
     """
     write = writer_for(path)
+    if crop is not None:
+        require_choice("the crop", crop, CROPS)
+        if write is write_npy:
+            raise UsageError("a classic .npy has no place for a `crop`")
     with claimed(path, overwrite, [chosen_file(weights)]), replacing(path) as partial:
-        write(as_weights(weights), partial)
+        loaded = as_weights(weights)
+        write(replace(loaded, crop=crop or loaded.crop), partial)
 
 
 def writer_for(path: PathLike) -> Callable[[Weights, Path], None]:

@@ -18,7 +18,7 @@ except ImportError as error:
 
 
 def onnx_model(weights: Weights) -> Any:
-    """`input` is float32 (batch, rows, columns, 3), RGB 0-255. The output is `probabilities`, or `pool5` with no head."""
+    """From `input`, float32 (batch, rows, columns, 3) of RGB 0-255, to `probabilities`, or `pool5` with no head."""
     graph, architecture = _Graph(weights), weights.architecture
     last = architecture.layers[architecture.output_layer]
     for layer in architecture.needed_for([last.name]):

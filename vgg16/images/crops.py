@@ -1,10 +1,11 @@
-"""The crop recipes: a picture to the square of RGB 0-255 that the network gets."""
+"""The crop recipes: a picture to the RGB 0-255 that the network gets."""
 
 import numpy as np
 
 from vgg16.images.picture import Box, Picture
 
 CROPS = ("center", "square", "squash", "pad")
+Sides = tuple[int, int]
 Window = tuple[int, int, int, int]  # left, top, right, bottom
 
 _MAX_WHOLE_RATIO = 16  # longer strips are never scaled whole
@@ -16,9 +17,8 @@ def usual_scale(size: int) -> int:
 
 
 def scaled_size(picture: Picture, short_side: int) -> tuple[int, int]:
-    """The long side is truncated, as torchvision does."""
-    width, height = (length * short_side // min(picture.size) for length in picture.size)
-    return width, height
+    """The picture's width and height with its short side at `short_side`."""
+    return _covering(picture.size, (short_side, short_side))
 
 
 def windows(picture: Picture, scaled: tuple[int, int], boxes: list[Window]) -> list[np.ndarray]:
@@ -40,52 +40,73 @@ def square_at(scaled: tuple[int, int], size: int, across: float = 0.5, down: flo
     return left, top, left + size, top + size
 
 
-def crop(picture: Picture, recipe: str, size: int, fill: tuple[float, ...] = (0, 0, 0)) -> np.ndarray:
-    """uint8, except that `square` stays float32 as in the programs that it comes from."""
+def crop(picture: Picture, recipe: str, size: int | Sides, fill: tuple[float, ...] = (0, 0, 0)) -> np.ndarray:
+    """The network's input, whose `size` is one side or the rows and the columns.
+
+    It is uint8, except that `square` stays float32 as in the programs that it comes from.
+    """
+    rows, columns = _sides(size)
     if recipe == "center":
-        scaled = scaled_size(picture, usual_scale(size))
-        return windows(picture, scaled, [square_at(scaled, size)])[0]
+        width, height = scaled = _covering(picture.size, (usual_scale(columns), usual_scale(rows)))
+        left, top = round((width - columns) / 2), round((height - rows) / 2)
+        return windows(picture, scaled, [(left, top, left + columns, top + rows)])[0]
     if recipe == "square":
-        return _smoothly_resized(_centre_square(picture), size)
+        width, height = _fitting((columns, rows), picture.image.size)
+        left, top = (picture.image.width - width) // 2, (picture.image.height - height) // 2
+        part = np.asarray(picture.image.crop((left, top, left + width, top + height)))
+        return _turned_and_resized(_turned_and_resized(part, rows), columns).clip(0, 255)
     if recipe == "squash":
-        return np.asarray(picture.resample((size, size)))
-    fitted = np.asarray(picture.fitted(size))
-    padded = np.full((size, size, 3), np.rint(fill), np.uint8)
-    top, left = ((size - length) // 2 for length in fitted.shape[:2])
-    padded[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
+        return np.asarray(picture.resample((columns, rows)))
+    width, height = fitted = _fitting(picture.size, (columns, rows))
+    padded = np.full((rows, columns, 3), np.rint(fill), np.uint8)
+    top, left = (rows - height) // 2, (columns - width) // 2
+    padded[top : top + height, left : left + width] = picture.resample(fitted)
     return padded
 
 
-def kept_part(picture: Picture, recipe: str, size: int) -> Box:
+def kept_part(picture: Picture, recipe: str, size: int | Sides) -> Box:
     """What a recipe keeps, in fractions of the picture's sides."""
     if recipe in ("squash", "pad"):
         return 0, 0, 1, 1
-    side = min(picture.size) * (size / usual_scale(size) if recipe == "center" else 1)
-    left, top = ((1 - side / length) / 2 for length in picture.size)
+    rows, columns = _sides(size)
+    frame = (usual_scale(columns), usual_scale(rows)) if recipe == "center" else (columns, rows)
+    width, height = _covering(picture.size, frame)
+    left, top = (1 - columns / width) / 2, (1 - rows / height) / 2
     return left, top, 1 - left, 1 - top
 
 
-def _centre_square(picture: Picture) -> np.ndarray:
-    side = min(picture.image.size)
-    left, top = ((length - side) // 2 for length in picture.image.size)
-    return np.asarray(picture.image.crop((left, top, left + side, top + side)))
+def _sides(size: int | Sides) -> Sides:
+    return size if isinstance(size, tuple) else (size, size)
 
 
-def _smoothly_resized(square: np.ndarray, size: int) -> np.ndarray:
-    """The values of `skimage.transform.resize`, which takes longer to import than a photo takes to classify.
+def _covering(shape: Sides, frame: Sides) -> Sides:
+    """The least size in this shape that covers the frame. The side that overhangs is truncated, as torchvision does."""
+    if shape[0] * frame[1] >= shape[1] * frame[0]:
+        return shape[0] * frame[1] // shape[1], frame[1]
+    return frame[0], shape[1] * frame[0] // shape[0]
 
-    That is a Gaussian blur and then linear interpolation, with the edges mirrored.
+
+def _fitting(shape: Sides, frame: Sides) -> Sides:
+    """The largest size in this shape that fits in the frame."""
+    if shape[0] * frame[1] >= shape[1] * frame[0]:
+        return frame[0], max(1, round(shape[1] * frame[0] / shape[0]))
+    return max(1, round(shape[0] * frame[1] / shape[1])), frame[1]
+
+
+def _turned_and_resized(pixels: np.ndarray, size: int) -> np.ndarray:
+    """Resize the first axis and swap it with the second. Done twice, that gives `skimage.transform.resize`'s values.
+
+    That function takes longer to import than a photo takes to classify. It is a Gaussian blur and then linear
+    interpolation, with the edges mirrored.
     """
-    step = len(square) / size
+    step = len(pixels) / size
     sigma = max(step - 1, 1e-6) / 2
     reach = int(4 * sigma + 0.5)
     blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     before, fraction = np.divmod((np.arange(size) + 0.5) * step - 0.5, 1)
     shares = (np.outer([*blur, 0], 1 - fraction) + np.outer([0, *blur], fraction)) / blur.sum()
-    mirrored = np.pad(np.arange(len(square)), reach + 1, "reflect")
-    for _ in "rows", "columns":
-        total = np.zeros((size, *square.shape[1:]), np.float32)
-        for tap, share in enumerate(shares.astype(np.float32), 1):
-            total += share[:, None, None] * square[mirrored[before.astype(int) + tap]]
-        square = np.ascontiguousarray(total.swapaxes(0, 1))
-    return square.clip(0, 255)
+    mirrored = np.pad(np.arange(len(pixels)), reach + 1, "reflect")
+    total = np.zeros((size, *pixels.shape[1:]), np.float32)
+    for tap, share in enumerate(shares.astype(np.float32), 1):
+        total += share[:, None, None] * pixels[mirrored[before.astype(int) + tap]]
+    return np.ascontiguousarray(total.swapaxes(0, 1))

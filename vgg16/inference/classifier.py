@@ -14,7 +14,6 @@ import numpy as np
 from vgg16.engines.choice import make_engine
 from vgg16.engines.protocol import Arrays
 from vgg16.errors import ImageError, UsageError
-from vgg16.images.crops import crop
 from vgg16.images.loading import load_picture
 from vgg16.images.picture import Picture
 from vgg16.images.sources import Source, require_several
@@ -145,7 +144,7 @@ class Classifier:
             A result for each image. One that can't be used has an `error` and no predictions.
 
         Raises:
-            UsageError: `images` is a single path or bytes.
+            UsageError: `images` is a single path or bytes, or the model has no head.
         """
         return (result for result, _ in self.classify_with_previews(images, None))
 
@@ -157,6 +156,7 @@ class Classifier:
         `preview` runs on the decoding threads, and spares a second decode. A failed image is paired with None.
         """
         scorer = self._scorer
+        self.weights.require_head()
         job = Job(
             max(self.protocol.scales), scorer.views, scorer.layers, self._rank, self.protocol.is_one_view, preview
         )
@@ -203,8 +203,8 @@ class Classifier:
         return load_picture(image, max(self.protocol.scales), self.settings.bit_depth)
 
     def network_input(self, image: Source) -> np.ndarray:
-        """The crop recipe's square of RGB 0-255, as (rows, columns, 3). Raises ImageError as `classify` does."""
-        return crop(self.picture_of(image), self.protocol.recipe, self.protocol.size, self.protocol.fill)
+        """The crop recipe's view, in RGB 0-255, as (rows, columns, 3). Raises ImageError as `classify` does."""
+        return self.protocol.crop(self.picture_of(image))
 
     def trace(self, image: Source) -> list[LayerTrace]:
         """Every layer's real output and time, for `network_input(image)`. Raises ImageError as `classify` does."""
@@ -223,7 +223,10 @@ class Classifier:
         self._verify_if_hidden_by(_IMAGES_THAT_HIDE_A_CHECK)
         blank = np.zeros((1, 1, 3), np.uint8)
         self.trace(blank)
-        self.classify(blank)
+        if self.weights.labels:
+            self.classify(blank)
+        else:
+            list(self.layer_outputs([blank], [self.weights.architecture.feature_layer]))
 
     def _stream(self, pipeline: Pipeline, images: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         def counted(image: Source) -> Source:

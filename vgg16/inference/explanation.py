@@ -36,6 +36,7 @@ class Explainer:
     """
 
     def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
+        classifier.weights.require_head()
         self._classifier, self._weights = classifier, as_weights(classifier.weights)
         self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
 
@@ -75,13 +76,14 @@ def _importance(weights: Weights, outputs: Arrays, index: int) -> np.ndarray:
     """A class's gradient in each channel of the last convolution, summed over the map. Pools keep that sum."""
     layers = weights.architecture.layers
     layer, channels = layers[weights.architecture.output_layer], layers["pool5"].channels
-    # Against the mean, since adding one number to every score changes no answer.
-    gradient = np.full(layer.channels, -1 / layer.channels, np.float32)
-    gradient[index] += 1
+    gradient = np.zeros(layer.channels, np.float32)
+    gradient[index] = 1
+    if weights.architecture.activation == "softmax":  # adding one number to every score changes no answer
+        gradient -= gradient.mean()
     while layer.kind == "dense":
         gradient = weights[layer.weights][0] @ (gradient * (outputs[layer.name] > 0) if layer.relu else gradient)
         layer = layers[layer.sources[0]]
-    if layer.kind == "pool":
+    if layer.kind in ("pool", "average", "max"):
         return gradient.reshape(-1, channels).sum(axis=0)
     # A trained head's features end with the normalised square roots of pool5's means.
     gradient, unit = gradient[-channels:], outputs[layer.name][-channels:]

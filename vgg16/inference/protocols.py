@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vgg16.errors import ImageError, require_choice, require_within
-from vgg16.images.crops import CROPS, crop, scaled_size, square_at, usual_scale, windows
+from vgg16.errors import ImageError, UsageError, require_choice, require_within
+from vgg16.images.crops import CROPS, Sides, crop, scaled_size, square_at, usual_scale, windows
 from vgg16.images.picture import Picture
 from vgg16.model.architecture import STRIDE, Architecture
 
@@ -41,13 +41,16 @@ class Protocol:
 
     name: str
     recipe: str
-    size: int
+    size: int  # the input's side, or its longer one
     fill: tuple[float, ...]  # RGB, for the `pad` recipe
     scales: tuple[int, ...]
+    oblong: Sides | None = None  # the rows and columns of an input that is not square
 
     def __post_init__(self) -> None:
         require_choice("the protocol", self.name, PROTOCOLS)
         require_choice("the crop", self.recipe, CROPS)
+        if self.oblong and not self.uses_recipe:
+            raise UsageError(f"the {self.name} protocol needs a model with a square input; use single or flip")
         for scale in self.scales:
             require_within("each of the `scales`", scale, self.size, max(MAX_SCALE, usual_scale(self.size)))
 
@@ -64,12 +67,16 @@ class Protocol:
         """Whether the network sees the whole picture, and not crops of it."""
         return self.name in ("dense", "multi-scale")
 
+    def crop(self, picture: Picture) -> np.ndarray:
+        """The crop recipe's view."""
+        return crop(picture, self.recipe, self.oblong or self.size, self.fill)
+
     def views(self, picture: Picture, architecture: Architecture) -> list[View]:
         """Raises ImageError for a picture that is too long for a dense protocol."""
         if self.is_dense:
             return self._dense_views(picture, architecture)
         if self.uses_recipe:
-            crops = [crop(picture, self.recipe, self.size, self.fill)]
+            crops = [self.crop(picture)]
         else:
             crops = [pixels for scale in self.scales for pixels in self._crops(picture, scale)]
         if not self.is_one_view:

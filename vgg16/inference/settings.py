@@ -46,6 +46,7 @@ class ClassifierSettings:
 
     def protocol_for(self, weights: Weights) -> Protocol:
         """The views that these settings mean for a model. Raises UsageError for scales that don't suit it."""
-        size = weights.architecture.layers["input"].shape[0]
+        rows, columns, _ = weights.architecture.layers["input"].shape
+        size, oblong = max(rows, columns), None if rows == columns else (rows, columns)
         scales = tuple(self.scales) if self.scales else default_scales(self.protocol, size, weights.crop)
-        return Protocol(self.protocol, self.crop or weights.crop, size, weights.mean[::-1], scales)
+        return Protocol(self.protocol, self.crop or weights.crop, size, weights.mean[::-1], scales, oblong)

@@ -60,14 +60,16 @@ def result_figure(
     title = path_tail(result.path) + (" (unfamiliar)" if result.unfamiliar else "")
     upper.suptitle(title, **literal(title))
 
-    part = kept_part(picture, protocol.recipe, protocol.size)
+    part = kept_part(picture, protocol.recipe, protocol.oblong or protocol.size)
     whole = part == (0, 0, 1, 1)
     original = picture.fitted(_SHOWN_SIDE)
     _show(pictures[0], np.asarray(original), "Original, {} × {}".format(*picture.size))
-    kept = original if whole else picture.resample((_SHOWN_SIDE, _SHOWN_SIDE), part)
+    rows, columns = classifier.weights.architecture.input_shape
+    shown_size = _SHOWN_SIDE * columns // protocol.size, _SHOWN_SIDE * rows // protocol.size
+    kept = original if whole else picture.resample(shown_size, part)
     _show(pictures[1], np.asarray(kept), "Whole picture" if whole else "Centre crop")
     name = "Input" if protocol.is_one_view else "Single-crop input"
-    _show(pictures[2], classifier.network_input(picture), f"{name}, {protocol.size} × {protocol.size}")
+    _show(pictures[2], classifier.network_input(picture), f"{name}, {columns} × {rows}")
     if explanation:
         _show(pictures[3], explanation.pixels, fitted(f"Evidence for {explanation.label}", 30))
         pictures[3].imshow(explanation.heat, cmap="inferno", alpha=0.55, vmin=0, vmax=1)

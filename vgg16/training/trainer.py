@@ -158,7 +158,11 @@ def _check_augmenting(settings: Settings, architecture: Architecture, base: Weig
 
 
 def _architecture(settings: Settings, base: Weights | None) -> Architecture:
-    start = replace(base.architecture, head="pooled") if base else Architecture(width=settings.width or 1)
+    if base:  # only its convolutions are used
+        body = base.architecture
+        start = Architecture(body.name, size=max(body.input_shape), steps=body.steps, width=body.width, head="pooled")
+    else:
+        start = Architecture(width=settings.width or 1)
     chosen: dict[str, Any] = {"name": settings.architecture, "steps": settings.steps, "size": settings.size}
     architecture = replace(start, **{name: value for name, value in chosen.items() if value is not None})
     if settings.steps and architecture.name != "dfrnn":

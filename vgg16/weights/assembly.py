@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import isqrt
 
-from vgg16.errors import UsageError, WeightsError
+from vgg16.errors import UnknownSizeError, UsageError, WeightsError
 from vgg16.model.architecture import BLOCK_CHANNELS, CONFIGURATIONS, MAX_SIZE, STRIDE, Architecture
 from vgg16.model.labels import Label, imagenet_labels, named_labels
 from vgg16.weights.chain import Chain
@@ -94,7 +94,7 @@ def _input_size(model: ForeignModel, options: ImportOptions, head: Head, shapes_
         else:
             is_square = not is_free and isqrt(head.cells) ** 2 == head.cells
             hint = f", which is from {side} to {side + STRIDE - 1} if it is square" if is_square else ""
-            raise UsageError(f"the file doesn't say what size of input it was trained on{hint}; give it as `size`")
+            raise UnknownSizeError(f"the file doesn't say what size it was trained on{hint}; give it as `size`")
     if max(size) > MAX_SIZE or min(size) < STRIDE:
         raise WeightsError(f"its input is {size[0]:,} × {size[1]:,}, and a side must be from {STRIDE} to {MAX_SIZE:,}")
     cells = (size[0] // STRIDE) * (size[1] // STRIDE)

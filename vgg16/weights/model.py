@@ -84,6 +84,11 @@ class Weights(Mapping[str, Pair]):
         """The cache entry, beside which an engine may keep its own form of the weights. None once it is removed."""
         return self.origin.folder if self.origin and self.origin.folder.is_dir() else None
 
+    def require_head(self) -> None:
+        """Raise UsageError for a `notop` model, which has no classes."""
+        if not self.labels:
+            raise UsageError("the model has no head, so it can't name classes; it serves to embed or to train from")
+
     def is_intact(self) -> bool:
         """False if the cached copy has been damaged. The first call reads it through."""
         return self.origin is None or self.origin.mapped.is_intact()

@@ -48,7 +48,7 @@ def choose_convention(own_steps: Sequence[Step], implied: str | None, given: str
     choices = "".join(f"\n  {name:12}{convention.code}" for name, convention in CONVENTIONS.items())
     raise UsageError(
         "the file doesn't say how its pixels were prepared for training, and a guess would ruin the answers. "
-        f"Find the line in your training code, and give its name as `pixels`:{choices}"
+        f"Find the line in your training code, and give its name as `pixels` when you load it:{choices}"
     )
 
 
