@@ -1,5 +1,5 @@
 """Keras models, read without Keras."""
 
-from vgg16.weights.keras.h5_files import read_h5
+from vgg16.weights.keras.readers import read_h5, read_keras
 
-__all__ = ["read_h5"]
+__all__ = ["read_h5", "read_keras"]

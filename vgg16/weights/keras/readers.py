@@ -1,0 +1,43 @@
+"""The two kinds of file that Keras writes: HDF5, and the .keras zip that holds one."""
+
+import json
+import zipfile
+from pathlib import Path
+
+from vgg16.errors import WeightsError
+from vgg16.weights.keras import archives, hdf5
+from vgg16.weights.keras.configs import entries_of, layer_chain, parse
+from vgg16.weights.keras.layouts import Layout
+from vgg16.weights.keras.weights_only import from_weights
+from vgg16.weights.keras.whole_models import from_layers
+from vgg16.weights.model import DESCRIPTION_KEY, Weights
+from vgg16.weights.steps import ForeignModel
+
+_WEIGHTS_MEMBER, _OUR_MEMBER = "model.weights.h5", f"{DESCRIPTION_KEY}.json"
+
+
+def read_h5(file: Path, shapes_only: bool) -> ForeignModel:
+    """A whole model, or its weights alone, from any version of Keras."""
+    contents = hdf5.read_contents(file, shapes_only)
+    if config := contents.groups[""].get("model_config"):
+        return from_layers(layer_chain(parse(config)), Layout(contents))
+    return from_weights(Layout(contents))
+
+
+def read_keras(file: Path, shapes_only: bool) -> Weights | ForeignModel:
+    """A .keras file. One that we exported describes itself, so it may have any of our architectures."""
+    with zipfile.ZipFile(file) as archive:
+        archives.check_members(archive)
+        if _WEIGHTS_MEMBER not in archive.namelist():
+            raise WeightsError(f"it has no {_WEIGHTS_MEMBER}; save the model again with `model.save`, in one piece")
+        config = parse(archives.read_text(archive, "config.json"))
+        description = archives.read_text(archive, _OUR_MEMBER) if _OUR_MEMBER in archive.namelist() else None
+        with archives.open_seekable(archive, _WEIGHTS_MEMBER) as stream:
+            layout = Layout(hdf5.read_contents(stream, shapes_only))
+    if description is None:
+        return from_layers(layer_chain(config), layout)
+    named = {}
+    for layer in entries_of(config):
+        if layer.kind in ("Conv2D", "Dense"):
+            named[f"{layer.name}.kernel"], named[f"{layer.name}.bias"] = layout.take(layer, 2)
+    return Weights.from_description(named, json.loads(description))
