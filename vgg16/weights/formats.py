@@ -1,5 +1,6 @@
 """Recognising a weights file by its content, and saying what it is when it can't be used."""
 
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +10,17 @@ import numpy as np
 
 from vgg16.errors import UsageError, Vgg16Error, WeightsError
 from vgg16.model.architecture import Architecture
-from vgg16.weights import classic, safetensors_file
+from vgg16.text import printable
+from vgg16.weights import classic, pytorch, safetensors_file
 from vgg16.weights.assembly import assemble, labels_for
 from vgg16.weights.model import Weights
 from vgg16.weights.options import NO_OPTIONS, ImportOptions
 from vgg16.weights.steps import ForeignModel
 
 _FETCH_AGAIN = "download it again, or leave out the weights option to use the default weights"
+_LONGEST_REASON = 160  # characters; a reason may quote names from the file, which can be of any length
+
+Reader = Callable[[Path, bool], Weights | ForeignModel]  # takes the file, and whether shapes alone are wanted
 
 
 def read_weights(file: Path, options: ImportOptions = NO_OPTIONS) -> Weights:
@@ -67,20 +72,24 @@ def _explaining_errors(file: Path) -> Iterator[None]:
     except UsageError as error:
         raise UsageError(f"can't use the weights file {file}: {error}") from error
     except Vgg16Error as error:
-        raise WeightsError(f"can't use the weights file {file}: {error}") from error
+        raise WeightsError(f"can't use the weights file {file}: {_one_line(error, _LONGEST_REASON)}") from error
     except MemoryError as error:
         raise WeightsError(f"there is not enough memory to read the weights file {file}") from error
     except PermissionError as error:
         raise WeightsError(f"can't read the weights file {file}: {error.strerror}") from error
     except Exception as error:  # pickle, zipfile, h5py and safetensors share no error class
-        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        cause = _one_line(error, 60) or type(error).__name__
         raise WeightsError(
             f"can't use the weights file {file}: it is cut short or damaged ({cause}); {_FETCH_AGAIN}"
         ) from error
 
 
-def _reader_for(file: Path) -> Callable[[Path, bool], Weights | ForeignModel]:
-    """A reader takes the file, and whether shapes alone are wanted."""
+def _one_line(error: Exception, longest: int) -> str:
+    text = printable(" ".join(str(error).split()))
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def _reader_for(file: Path) -> Reader:
     if not file.is_file():
         raise WeightsError("it is not a regular file")
     with open(file, "rb") as stream:
@@ -91,10 +100,12 @@ def _reader_for(file: Path) -> Callable[[Path, bool], Weights | ForeignModel]:
         from vgg16.weights.keras import read_h5
 
         return read_h5
-    if b"data.pkl" in head or head.startswith(b"\x80\x02\x8a\x0a"):
-        raise WeightsError("it is a PyTorch checkpoint; save its state dict as .safetensors and use that")
     if head.startswith(b"PK"):
-        return classic.read_npz
+        return _reader_for_zip(file)
+    if pytorch.MAGIC_NUMBER in head[:32]:
+        return pytorch.read_older
+    if head[257:262] == b"ustar":
+        return pytorch.read_tar
     if head[7:9] == b"\0{":
         return safetensors_file.read
     if not head:
@@ -103,4 +114,20 @@ def _reader_for(file: Path) -> Callable[[Path, bool], Weights | ForeignModel]:
         raise WeightsError("it is a Git LFS pointer, not the weights; run `git lfs pull` in its repository")
     if b"<html" in head.lower() or b"<!doctype html" in head.lower():
         raise WeightsError("it is an HTML page, not the weights; open the link in a browser and save the file")
-    raise WeightsError("it is not in a known format; use a .npy, .npz, .h5 or .safetensors file")
+    if head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+        raise WeightsError("it is a plain pickle; save the model with torch.save, or with Keras's model.save")
+    raise WeightsError("it is not in a known format; use a .pth, .keras, .h5, .safetensors, .npy or .npz file")
+
+
+def _reader_for_zip(file: Path) -> Reader:
+    with zipfile.ZipFile(file) as archive:
+        names = archive.namelist()
+    if "config.json" in names:
+        from vgg16.weights.keras import read_keras  # type: ignore[attr-defined]
+
+        return read_keras
+    if any(name.endswith("/archive_format") for name in names):
+        raise WeightsError("it is a torch.export program; save the model's state_dict() with torch.save")
+    if any(name.endswith("/data.pkl") for name in names):
+        return pytorch.read_zip
+    return classic.read_npz

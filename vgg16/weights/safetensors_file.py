@@ -22,6 +22,8 @@ def read(file: Path, shapes_only: bool) -> Weights | ForeignModel:
     """Our format, or else a PyTorch state dict."""
     with safe_open(file, "numpy") as archive:
         described = (archive.metadata() or {}).get(DESCRIPTION_KEY)
+        if not described:
+            return pytorch.read_safetensors(file, shapes_only)
         for key in (keys := archive.keys()):
             if (dtype := archive.get_slice(key).get_dtype()).startswith(("BF", "F8")):
                 raise WeightsError(f"{key} holds {dtype}; save the weights as float32 or float16")
@@ -29,4 +31,4 @@ def read(file: Path, shapes_only: bool) -> Weights | ForeignModel:
             tensors = {key: stand_in(tuple(archive.get_slice(key).get_shape())) for key in keys}
         else:
             tensors = {key: archive.get_tensor(key) for key in keys}
-    return Weights.from_description(tensors, json.loads(described)) if described else pytorch.from_state_dict(tensors)
+    return Weights.from_description(tensors, json.loads(described))

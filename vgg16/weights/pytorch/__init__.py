@@ -1,5 +1,5 @@
 """PyTorch models, read without PyTorch."""
 
-from vgg16.weights.pytorch.state_dicts import from_state_dict
+from vgg16.weights.pytorch.containers import MAGIC_NUMBER, read_older, read_safetensors, read_tar, read_zip
 
-__all__ = ["from_state_dict"]
+__all__ = ["MAGIC_NUMBER", "read_older", "read_safetensors", "read_tar", "read_zip"]

@@ -1,19 +1,121 @@
-"""The state dicts of timm and torchvision."""
+"""From a state dict to steps. It holds only the layers with weights, so the rest is read from the gaps between them.
 
-import numpy as np
+`listed` names the model's modules, with weights or without. Only a dictionary straight from state_dict() has them.
+"""
 
-from vgg16.weights.model import by_layer, pair_up
-from vgg16.weights.steps import ForeignModel, Step, usual_body
+import re
+from collections.abc import Collection
+from itertools import pairwise
+from math import isqrt
 
-_DENSE = ("pre_logits.fc1", "pre_logits.fc2", "head.fc", "classifier.0", "classifier.3", "classifier.6")
+from vgg16.errors import WeightsError
+from vgg16.weights.pytorch.layers import FLATTEN, Parts, conv_step, dense_step, norm_step
+from vgg16.weights.pytorch.names import following, in_running_order, is_indexed, layers_between, own_name, parent_name
+from vgg16.weights.steps import Step, unsupported, usual_body
+
+_SAVE_WHOLE = "save the whole model, with torch.save(model)"
+_TIMM_HIDDEN = ("pre_logits.fc1", "pre_logits.fc2")  # a ReLU follows each
 
 
-def from_state_dict(tensors: dict[str, np.ndarray]) -> ForeignModel:
-    layers = pair_up(by_layer(tensors), "weight", "bias")
-    names = sorted(layers.keys() - set(_DENSE), key=lambda name: int(name.removeprefix("features.")))
-    steps = usual_body([[Step("conv", name, layers[name][0].transpose(2, 3, 1, 0), layers[name][1])] for name in names])
-    steps += [Step("adaptive_pool", "avgpool"), Step("flatten_channels_first", "flatten")]
-    for name in filter(layers.__contains__, _DENSE):
-        kernel, bias = layers[name]
-        steps += [Step("dense", name, kernel.reshape(len(kernel), -1).T, bias), Step("relu", name)]
-    return ForeignModel(steps[:-1], "center", "torch")
+def is_body_convolution(name: str, dimensions: int) -> bool:
+    """timm and Caffe conversions write dense layers as convolutions, and call them fc."""
+    return dimensions == 4 and not re.fullmatch(r"fc\d*", own_name(name))
+
+
+def state_dict_steps(layers: dict[str, Parts], listed: Collection[str]) -> list[Step]:
+    """Raises WeightsError, naming the layer, for one that no VGG has or whose place isn't clear."""
+    kinds = {name: _kind(name, parts) for name, parts in layers.items()}
+    convolutions = in_running_order(name for name in layers if kinds[name] == "conv")
+    groups = [[conv_step(name, layers[name])] for name in convolutions]
+    usual_body(groups)  # refuses another network for its depth, which says more than any one of its layers
+    norm_of = _body_norms(convolutions, [name for name in layers if kinds[name] == "norm"])
+    for name, group in zip(convolutions, groups, strict=True):
+        if name in norm_of:
+            group.append(norm_step(norm_of[name], layers[norm_of[name]]))
+    body = usual_body(groups)
+    _check_body_gaps(body, listed)
+    head = in_running_order(name for name in layers if kinds[name] != "conv" and name not in norm_of.values())
+    head.sort(key=lambda name: not name.endswith(_TIMM_HIDDEN))  # in a safetensors file, head.fc comes first
+    if not head:
+        return body
+    steps = [(dense_step if kinds[name] == "dense" else norm_step)(name, layers[name]) for name in head]
+    channels = len(layers[convolutions[-1]]["weight"])
+    return body + _reduction(steps, layers, channels) + _with_relus(steps, listed)
+
+
+def _kind(name: str, parts: Parts) -> str:
+    if "running_mean" in parts:
+        return "norm"
+    if "weight" not in parts:
+        key = f"{name}.{next(iter(parts))}".lstrip(".")
+        raise WeightsError(f"it holds {key[:60]}, which a VGG doesn't have")
+    dimensions = parts["weight"].ndim
+    if dimensions not in (2, 4):
+        raise unsupported(name, "something other than a convolution, a dense layer or a batch normalisation")
+    return "conv" if is_body_convolution(name, dimensions) else "dense"
+
+
+def _body_norms(convolutions: list[str], norms: list[str]) -> dict[str, str]:
+    """Each convolution's batch normalisation: the next layer in its Sequential, or one named layer for each."""
+    if named := in_running_order(name for name in norms if not is_indexed(name)):
+        if len(named) != len(convolutions):
+            raise WeightsError(f"the file doesn't show if layer {named[-1][:40]} is before a ReLU; {_SAVE_WHOLE}")
+        return dict(zip(convolutions, named, strict=True))
+    for name in convolutions:
+        if (late := following(name, 2)) in norms:
+            raise unsupported(str(late), "a normalisation that doesn't directly follow its convolution")
+    return {name: str(following(name)) for name in convolutions if following(name) in norms}
+
+
+def _check_body_gaps(body: list[Step], listed: Collection[str]) -> None:
+    """The usual ReLUs and pools must exactly fill the gaps in a Sequential's numbers."""
+    weighted = [(place, step.name) for place, step in enumerate(body) if step.kernel is not None]
+    for (place, first), (next_place, second) in pairwise(weighted):
+        found, usual = layers_between(first, second), next_place - place - 1
+        if found is not None and found != usual:
+            raise WeightsError(
+                f"layer {second[:40]} follows {found} layers without weights, and in a VGG it follows {usual}; "
+                f"{_SAVE_WHOLE}"
+            )
+    last = weighted[-1][1]
+    is_one_sequential = is_indexed(last) and parent_name(last) == parent_name(body[0].name)
+    if is_one_sequential and last in listed and following(last, 2) not in listed:
+        raise WeightsError(f"layer {last[:60]} has no ReLU and pool after it, which a VGG has")
+
+
+def _reduction(head: list[Step], layers: dict[str, Parts], channels: int) -> list[Step]:
+    """From pool5 to a vector. torchvision's adaptive pool changes nothing at a size that a plain flatten accepts."""
+    weight = next((layers[step.name]["weight"] for step in head if step.kind == "dense"), None)
+    if weight is None or weight.ndim == 4:  # a convolution would slide over a larger map, not average it
+        return [FLATTEN]
+    cells = weight.shape[1] // channels
+    return [Step("adaptive_pool", "avgpool"), FLATTEN] if isqrt(cells) ** 2 == cells else [FLATTEN]
+
+
+def _with_relus(head: list[Step], listed: Collection[str]) -> list[Step]:
+    """The first gap after a dense layer is taken for a ReLU, and any other gap for dropout."""
+    steps = []
+    awaits_relu = False
+    for step, later in pairwise(head):
+        steps.append(step)
+        awaits_relu = awaits_relu or step.kind == "dense"
+        if awaits_relu and _has_gap(step.name, later.name, listed):
+            steps.append(Step("relu", step.name))
+            awaits_relu = False
+    last = head[-1]
+    steps.append(last)
+    # One layer after the last is a softmax or a sigmoid. Two are the ReLU and dropout of a head that was cut short.
+    if last.name.endswith(_TIMM_HIDDEN) or following(last.name, 2) in listed:
+        steps.append(Step("relu", last.name))
+    return steps
+
+
+def _has_gap(first: str, second: str, listed: Collection[str]) -> bool:
+    if (count := layers_between(first, second)) is not None:
+        return count > 0
+    are_named_siblings = parent_name(first) == parent_name(second)  # such as fc1 and fc2
+    if are_named_siblings or first.endswith(_TIMM_HIDDEN) or following(first) in listed:
+        return True
+    raise WeightsError(
+        f"the file doesn't show if a ReLU is between layers {first[:30]} and {second[:30]}; {_SAVE_WHOLE}"
+    )
