@@ -2,21 +2,20 @@ import json
 import os
 import pickle
 import struct
-import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from fuzz_weights import count_refusals
 from helpers import CAT, memory_cap, random_weights, run, shares
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from vgg16 import Architecture, Classifier, load_weights
-from vgg16.errors import WeightsError
+from vgg16.errors import UsageError, WeightsError
 from vgg16.model.architecture import CONFIGURATIONS
 from vgg16.weights import safetensors_file
 from vgg16.weights.formats import read_architecture, read_weights
@@ -64,6 +63,11 @@ def write_npy(layers, path):
         np.save(file, {name: list(pair) for name, pair in layers.items()})
 
 
+def write_numbered_npy(layers, path):
+    with open(path, "wb") as file:
+        np.save(file, {name: dict(enumerate(pair)) for name, pair in layers.items()})
+
+
 def write_keyed_npy(layers, path):
     keyed = {name.encode(): {"weights": kernel, "biases": bias} for name, (kernel, bias) in layers.items()}
     path.write_bytes(OBJECT_HEADER + pickle.dumps(np.array(keyed), protocol=2))
@@ -86,7 +90,12 @@ def write_own(layers, path):
     safetensors_file.write(replace(SMALL, arrays=layers), path)
 
 
-CLASSIC = [write_python2_npy, write_npy, write_keyed_npy, write_npz, write_h5]
+CLASSIC = [write_python2_npy, write_npy, write_numbered_npy, write_keyed_npy, write_npz, write_h5]
+
+
+def options_for(write, size):
+    """A Keras file of weights with its own classes says neither how pixels are prepared nor its input's size."""
+    return {"pixels": "bgr-mean", "size": size} if write is write_h5 else {}
 
 
 def test_the_python2_fixture_is_what_numpy_reads(tmp_path):
@@ -126,7 +135,7 @@ def test_torchvision_names_give_the_same_weights_as_timms(real, default_file, tm
 def test_the_configuration_is_recognised(name, write, tmp_path):
     original = random_weights(Architecture(name, classes=7, size=64, width=1 / 16))
     write(dict(original), tmp_path / "file")
-    loaded = load_weights(tmp_path / "file")
+    loaded = load_weights(tmp_path / "file", **options_for(write, 64))
     assert loaded.architecture == original.architecture
     assert all((loaded[key][part] == original[key][part]).all() for key in original for part in (0, 1))
 
@@ -136,7 +145,7 @@ def test_the_configuration_is_recognised(name, write, tmp_path):
     [("vgg11", [0, 3, 6, 8, 11, 13, 16, 18]), ("vgg19", [0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34])],
 )
 def test_torchvisions_other_configurations(name, positions, tmp_path):
-    original = random_weights(Architecture(name, classes=7, size=32, width=1 / 16))
+    original = random_weights(Architecture(name, classes=7, size=64, width=1 / 16))
     keys = [*(f"features.{position}" for position in positions), "classifier.0", "classifier.3", "classifier.6"]
     tensors = {}
     for key, (kernel, bias) in zip(keys, original.values(), strict=True):
@@ -145,12 +154,14 @@ def test_torchvisions_other_configurations(name, positions, tmp_path):
             f"{key}.bias": bias,
         }
     save_file(tensors, tmp_path / "file")
-    loaded = load_weights(tmp_path / "file")
+    with pytest.raises(UsageError, match="`size`"):
+        load_weights(tmp_path / "file")
+    loaded = load_weights(tmp_path / "file", size=64)
     assert loaded.architecture == original.architecture
     assert (loaded["conv4_2"][0] == original["conv4_2"][0]).all()
 
 
-@pytest.mark.parametrize("write", [write_npy, write_npz, write_h5, write_own])
+@pytest.mark.parametrize("write", [write_npy, write_npz, write_own])
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -192,7 +203,8 @@ def test_real_cut_short_downloads(shared, name):
         (b"", "empty"),
         (b"\n<!DOCTYPE html><html>", "HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "git lfs pull"),
-        (b"PK\3\4" + bytes(26) + b"archive/data.pkl", "PyTorch"),
+        (b"PK\3\4" + bytes(26) + b"archive/data.pkl", "cut short"),
+        (pickle.dumps({"conv1_1": []}), "plain pickle"),
         (b"hello", "not in a known format"),
     ],
 )
@@ -202,10 +214,27 @@ def test_other_files_are_called_what_they_are(content, message, tmp_path):
         load_weights(tmp_path / "vgg16.npy")
 
 
-def test_a_notop_file(tmp_path):
-    write_h5({name: pair for name, pair in SMALL.items() if "conv" in name}, tmp_path / "file")
-    with pytest.raises(WeightsError, match="notop"):
-        load_weights(tmp_path / "file")
+@pytest.mark.parametrize("write", [write_npy, write_npz])
+def test_a_notop_file_opens_with_no_head(write, tmp_path):
+    body = {name: pair for name, pair in SMALL.items() if "conv" in name}
+    write(body, tmp_path / "file")
+    loaded = load_weights(tmp_path / "file")
+    assert loaded.architecture.head == "none" and list(loaded) == list(body)
+    assert all((loaded[name][part] == body[name][part]).all() for name in body for part in (0, 1))
+
+
+def test_a_keras_file_with_its_own_classes_needs_its_pixels(tmp_path):
+    write_h5(dict(SMALL), tmp_path / "file")
+    with pytest.raises(UsageError, match="`pixels`"):
+        load_weights(tmp_path / "file", size=32)
+
+
+def test_a_refusal_is_one_line_whatever_the_file_calls_its_layers(tmp_path):
+    with open(tmp_path / "file", "wb") as file:
+        np.save(file, {"two\nlines\x1b[2J": {f"part {number}": np.zeros(1) for number in range(90)}})
+    with pytest.raises(WeightsError, match="layer two lines") as refusal:
+        read_weights(tmp_path / "file")
+    assert str(refusal.value).isprintable() and len(str(refusal.value).partition(": ")[2]) <= 160
 
 
 def test_a_pickle_runs_no_code(tmp_path):
@@ -223,10 +252,7 @@ def test_a_pickle_runs_no_code(tmp_path):
 def test_fuzzed_files_give_weights_or_a_weights_error(tmp_path):
     for number, write in enumerate([write_python2_npy, write_npy, write_keyed_npy, write_npz, write_own]):
         write(dict(SMALL), tmp_path / f"{number}.seed")
-    fuzzer = Path(__file__).with_name("fuzz_weights.py")
-    done = subprocess.run([sys.executable, fuzzer, tmp_path, "300"], capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
-    assert int(done.stdout) > 300, "most changes should be noticed"
+    assert count_refusals(tmp_path, 300) > 300, "most changes should be noticed"
 
 
 @pytest.mark.parametrize("part", ["kernel", "bias"])
@@ -250,8 +276,10 @@ def test_wild_metadata_is_refused_within_a_memory_cap(field, value, tmp_path):
 
 
 def test_a_small_file_that_declares_huge_arrays_is_refused(tmp_path):
-    with h5py.File(tmp_path / "file", "w") as file:
-        file.create_dataset("fc1/kernel", (100_000, 100_000), "f4")
+    write_h5(dict(SMALL), tmp_path / "file")
+    with h5py.File(tmp_path / "file", "a") as file:
+        del file["fc1/fc1_W_1:0"]
+        file.create_dataset("fc1/fc1_W_1:0", (100_000, 100_000), "f4")
     done = run("classify", CAT, "--weights", tmp_path / "file", **memory_cap(1.5))
     assert done.returncode == 2 and "past the limit of 4 GiB" in done.err
 
