@@ -32,7 +32,7 @@ def read_text(archive: zipfile.ZipFile, name: str) -> str:
 
 
 @contextmanager
-def open_seekable(archive: zipfile.ZipFile, name: str) -> Iterator[io.IOBase]:
+def open_seekable(archive: zipfile.ZipFile, name: str) -> Iterator[io.RawIOBase | io.BufferedIOBase]:
     """HDF5 jumps about in its file, and zipfile's own streams read again from the start to go back."""
     member = archive.getinfo(name)
     if member.compress_type == zipfile.ZIP_STORED:  # as Keras writes it

@@ -123,7 +123,8 @@ def _arguments(layer: Layer) -> tuple:
         values = [item[2] if item[0] == "_CONSTANT_VALUE" else Output(item[0]) for item in inputs]
         named = inputs[0][3] if len(inputs[0]) > 3 else {}
         named = {key: Output(value[0]) if _is_reference(value) else value for key, value in named.items()}
-    if named.get("training"):
+    # Early versions of Keras 3 record a random layer's default of True, which `predict` overrides.
+    if named.get("training") and not (isinstance(call, dict) and layer.kind.startswith("Random")):
         raise unsupported(layer.name, "a layer that stays in training mode")
     return *values, *(value for key, value in named.items() if key not in ("training", "mask", "name"))
 

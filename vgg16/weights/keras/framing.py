@@ -19,7 +19,7 @@ class Framing:
         sides = list(layer.config["batch_shape"][1:])
         if len(sides) != 3:
             raise unsupported(layer.name, "an input that is not one image")
-        if (channels := sides.pop(0 if is_channels_first else 2)) != 3:
+        if (channels := sides.pop(0 if is_channels_first else 2)) not in (3, None):
             raise unsupported(layer.name, "a gray input" if channels == 1 else f"an input of {channels} channels")
         if self.size is None and all(sides):
             self.size = int(sides[0]), int(sides[1])

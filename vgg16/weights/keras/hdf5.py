@@ -3,13 +3,13 @@
 import io
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
 from vgg16.errors import WeightsError
+from vgg16.weights.keras.heaps import HeapCheckingFile
 from vgg16.weights.model import check_unpacked_size, stand_in
 
 _ATTRIBUTES = ("model_config", "backend", "layer_names", "weight_names", "name")
@@ -24,7 +24,7 @@ class Contents:
     groups: dict[str, dict[str, Any]]  # each one's attributes, as text or lists of text
 
 
-def read_contents(source: Path | io.IOBase, shapes_only: bool) -> Contents:
+def read_contents(stream: io.RawIOBase | io.BufferedIOBase, shapes_only: bool) -> Contents:
     datasets: dict[str, h5py.Dataset] = {}
     groups: dict[str, dict[str, Any]] = {}
 
@@ -34,13 +34,13 @@ def read_contents(source: Path | io.IOBase, shapes_only: bool) -> Contents:
         if _points_elsewhere(item):
             raise WeightsError(f"{path[:60] or 'it'} points into another file; save the weights as one file")
         if isinstance(item, h5py.Group):
-            groups[path] = {name: _as_text(item.attrs[name]) for name in _ATTRIBUTES if name in item.attrs}
+            groups[path] = {name: _attribute(item, name) for name in _ATTRIBUTES if name in item.attrs}
         elif isinstance(item, h5py.Dataset) and not is_training_state(path):
             if item.dtype.kind not in "fiu":
                 raise WeightsError(f"{path[:60]} holds {item.dtype.name}; save the weights as float32 or float16")
             datasets[path] = item
 
-    with h5py.File(source, "r") as file:
+    with h5py.File(HeapCheckingFile(stream), "r") as file:
         collect("", file)
         file.visititems(collect)  # which follows no links
         check_unpacked_size(sum(item.nbytes for item in datasets.values()))
@@ -57,6 +57,13 @@ def _points_elsewhere(item: h5py.HLObject) -> bool:
     if isinstance(item, h5py.Group):
         return any(isinstance(item.get(name, getlink=True), h5py.ExternalLink) for name in item)
     return isinstance(item, h5py.Dataset) and bool(item.external or item.is_virtual)
+
+
+def _attribute(group: h5py.Group, name: str) -> str | list:
+    dtype = group.attrs.get_id(name).dtype
+    if dtype.kind != "f" and not h5py.check_string_dtype(dtype):  # an empty list is stored as floats
+        raise ValueError(f"the attribute {name} is not text")  # reading a damaged type can crash HDF5
+    return _as_text(group.attrs[name])
 
 
 def _as_text(value: Any) -> str | list:

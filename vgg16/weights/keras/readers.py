@@ -18,7 +18,8 @@ _WEIGHTS_MEMBER, _OUR_MEMBER = "model.weights.h5", f"{DESCRIPTION_KEY}.json"
 
 def read_h5(file: Path, shapes_only: bool) -> ForeignModel:
     """A whole model, or its weights alone, from any version of Keras."""
-    contents = hdf5.read_contents(file, shapes_only)
+    with open(file, "rb") as stream:
+        contents = hdf5.read_contents(stream, shapes_only)
     if config := contents.groups[""].get("model_config"):
         return from_layers(layer_chain(parse(config)), Layout(contents))
     return from_weights(Layout(contents))

@@ -60,7 +60,7 @@ class _Translator:
         self._pools = 0
 
     def add(self, layer: Layer) -> None:
-        if layer.config.get("batch_shape") and not self._kernel_form:
+        if layer.config.get("batch_shape") and not self._kernel_form:  # Keras 2 puts it on any first layer
             self.framing.add_input(layer, self._is_channels_first)
         if layer.kind in IDLE_LAYERS or _is_cast_to_float(layer):
             return
