@@ -34,6 +34,7 @@ from vgg16.text import shape_text
 def add_options(parser: ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument("-k", "--top-k", type=positive, default=5, metavar="N", help="default: 5")
+    parser.add_argument("--groups", metavar="WORD,WORD", help='answer by group, such as dog,cat, with "other"')
     parser.add_argument("--format", choices=FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
     add_resume_or_overwrite(parser)
@@ -118,6 +119,8 @@ def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) 
         "format": options.format,
         "working folder": None if all(map(os.path.isabs, paths)) else os.getcwd(),
     }
+    if classifier.groups:
+        settings["groups"] = [group.id for group in classifier.groups]
     if classifier.protocol.uses_recipe:
         settings["crop"] = classifier.protocol.recipe
     return settings | bit_depth_setting(options.bit_depth, options.resume)

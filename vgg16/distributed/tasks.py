@@ -49,7 +49,7 @@ class Embed:
     """The task of saving one layer's output for each image.
 
     Args:
-        layer: Its name, or several with commas between them. None means the layer that the class scores are computed from.
+        layer: Its name, or several with commas between them. None means the one that the class scores come from.
         pool: "none" flattens a map; "average" and "max" give a value a channel.
         format: Of the parts: "npz" or "parquet".
 

@@ -60,7 +60,7 @@ def crop(picture: Picture, recipe: str, size: int | Sides, fill: tuple[float, ..
     width, height = fitted = _fitting(picture.size, (columns, rows))
     padded = np.full((rows, columns, 3), np.rint(fill), np.uint8)
     top, left = (rows - height) // 2, (columns - width) // 2
-    padded[top : top + height, left : left + width] = picture.resample(fitted)
+    padded[top : top + height, left : left + width] = np.asarray(picture.resample(fitted))
     return padded
 
 

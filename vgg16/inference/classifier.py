@@ -20,9 +20,11 @@ from vgg16.images.sources import Source, require_several
 from vgg16.inference.familiarity import is_unfamiliar
 from vgg16.inference.pipeline import Job, Outcome, Pipeline
 from vgg16.inference.protocols import View
-from vgg16.inference.results import Prediction, Result
+from vgg16.inference.ranking import Ranker, Scores
+from vgg16.inference.results import Result
 from vgg16.inference.scoring import Scorer
 from vgg16.inference.settings import ClassifierSettings
+from vgg16.model.groups import groups_for
 from vgg16.threads import no_fork, usable_cores
 from vgg16.weights import Weights, WeightsSource, load_weights
 from vgg16.weights.model import FAMILIAR
@@ -58,6 +60,7 @@ class Classifier:
         threads: The default is every usable core.
         batch_size: Images that go through the network together. It changes speed and memory only.
         bit_depth: How many bits of 16-bit samples are in use, from 8 to 16. By default each file is judged alone.
+        groups: Words such as "dog", each of which covers classes. Results then list those and "other".
         expected_images: How large the job is, which "auto" needs to know.
 
     Raises:
@@ -78,11 +81,16 @@ class Classifier:
         threads: int | None = None,
         batch_size: int | None = None,
         bit_depth: int | None = None,
+        groups: Sequence[str] | str | None = None,
         expected_images: int = 0,
     ) -> None:
-        self.settings = ClassifierSettings(engine, crop, protocol, scales, top_k, threads, batch_size, bit_depth)
+        self.settings = ClassifierSettings(
+            engine, crop, protocol, scales, top_k, threads, batch_size, bit_depth, groups
+        )
         self.weights = weights if isinstance(weights, Weights) else load_weights(weights)
-        self.top_k = min(top_k, len(self.weights.labels))
+        self.groups = () if groups is None else tuple(groups_for(self.weights.labels, groups))
+        self._ranker = Ranker(self.weights, top_k, self.groups)
+        self.top_k = self._ranker.top_k
         with no_fork:  # the layer table is first built here, under a lock of Python's
             self.protocol = self.settings.protocol_for(self.weights)
         self._engine = make_engine(engine, self.weights, threads, batch_size, expected_images)
@@ -155,14 +163,43 @@ class Classifier:
 
         `preview` runs on the decoding threads, and spares a second decode. A failed image is paired with None.
         """
-        scorer = self._scorer
+        for outcome in self.score_many(images, preview=preview):
+            yield self._ranker.result(outcome), outcome.preview
+
+    def score_many(
+        self,
+        images: Iterable[Source],
+        *,
+        preview: Callable[[Picture], Any] | None = None,
+        layers: Sequence[str] = (),
+        describe: Callable[[Arrays], Any] | None = None,
+    ) -> Iterator[Outcome[Scores]]:
+        """Every class's probability for each image, lazily and in order.
+
+        Args:
+            images: Any that `classify` takes.
+            preview: As for `classify_with_previews`.
+            layers: Other layers whose outputs `describe` needs, from the same pass.
+            describe: Runs on the worker threads, and is given the first view's outputs by layer name.
+
+        Returns:
+            For each image, its `path` and either an `error` or a `value`, which has `probabilities`, `unfamiliar`
+            and the `description`.
+
+        Raises:
+            UsageError: `images` is a single path or bytes, or the model has no head.
+        """
         self.weights.require_head()
-        job = Job(
-            max(self.protocol.scales), scorer.views, scorer.layers, self._rank, self.protocol.is_one_view, preview
-        )
-        for outcome in self._stream(self._pipeline, images, job):
-            predictions, unfamiliar = outcome.value or ((), None)
-            yield Result(outcome.path, predictions, outcome.error, unfamiliar), outcome.preview
+        scorer = self._scorer
+
+        def finish(views: list[View], outputs: list[Arrays]) -> Scores:
+            shares, features = scorer.combine(views, outputs)
+            unfamiliar = None if features is None else is_unfamiliar(self.weights[FAMILIAR], features)
+            return Scores(shares, unfamiliar, describe(outputs[0]) if describe else None)
+
+        wanted = list(dict.fromkeys([*scorer.layers, *layers]))
+        job = Job(max(self.protocol.scales), scorer.views, wanted, finish, self.protocol.is_one_view, preview)
+        return self._stream(self._pipeline, images, job)
 
     def layer_outputs(
         self,
@@ -242,13 +279,6 @@ class Classifier:
         if images >= _IMAGES_THAT_HIDE_A_CHECK and not self._verified.is_set():
             self._engine.verify()
             self._verified.set()
-
-    def _rank(self, views: list[View], outputs: list[Arrays]) -> tuple[tuple[Prediction, ...], bool | None]:
-        shares, features = self._scorer.combine(views, outputs)
-        labels = self.weights.labels
-        best = np.argsort(-shares, kind="stable")[: self.top_k].tolist()
-        predictions = tuple(Prediction(i, labels[i].id, labels[i].name, float(shares[i])) for i in best)
-        return predictions, None if features is None else is_unfamiliar(self.weights[FAMILIAR], features)
 
 
 def _stacked(layers: Sequence[str], views: list[View], outputs: list[Arrays]) -> Arrays:

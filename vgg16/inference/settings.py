@@ -26,6 +26,7 @@ class ClassifierSettings:
     threads: int | None = None
     batch_size: int | None = None
     bit_depth: int | None = None
+    groups: Sequence[str] | str | None = None
 
     def __post_init__(self) -> None:
         require_choice("the engine", self.engine, ENGINES)

@@ -123,7 +123,7 @@ def _reader_for_zip(file: Path) -> Reader:
     with zipfile.ZipFile(file) as archive:
         names = archive.namelist()
     if "config.json" in names:
-        from vgg16.weights.keras import read_keras  # type: ignore[attr-defined]
+        from vgg16.weights.keras import read_keras
 
         return read_keras
     if any(name.endswith("/archive_format") for name in names):
