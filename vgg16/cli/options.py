@@ -50,6 +50,12 @@ def scale_list(text: str) -> list[int]:
     return [positive(part.strip()) for part in text.split(",")]
 
 
+def named_outputs(options: argparse.Namespace) -> dict[str, str]:
+    """The files that a run was asked to write, by their options' names."""
+    names = "output", "plot", "report", "mistakes", "suspects"
+    return {name: path for name in names if (path := getattr(options, name, None))}
+
+
 def add_overwrite(parser: Any) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
 

@@ -6,22 +6,20 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from vgg16.cli.options import named_outputs
 from vgg16.errors import UsageError
 from vgg16.files import Input, claimed
+from vgg16.output.photo_list import check_csv_name
 from vgg16.weights.loading import chosen_file
 
 
 def claim_outputs(options: Namespace, held: ExitStack, inputs: Sequence[Input], resuming: bool = False) -> None:
-    """Check and lock the output and the one plot, where the verb has them, before the long work."""
+    """Check and lock every output that the verb has and the user named, before the long work."""
     require_different_outputs(options)
     inputs = [*inputs, *other_inputs(options)]
-    if options.output:
-        held.enter_context(claimed(options.output, options.overwrite or resuming, inputs))
-    if getattr(options, "plot", None):
-        from vgg16.plots import check_plot_name
-
-        check_plot_name(options.plot)
-        held.enter_context(claimed(options.plot, options.overwrite, inputs))
+    for name, path in named_outputs(options).items():
+        _check_name(name, path)
+        held.enter_context(claimed(path, options.overwrite or (resuming and name == "output"), inputs))
 
 
 def other_inputs(options: Namespace) -> list[Input]:
@@ -32,6 +30,19 @@ def other_inputs(options: Namespace) -> list[Input]:
 
 def require_different_outputs(options: Namespace) -> None:
     taken: dict[str, str] = {}
-    for name in "output", "plot", "report":
-        if (path := getattr(options, name, None)) and taken.setdefault(real := os.path.realpath(path), name) != name:
+    for name, path in named_outputs(options).items():
+        if taken.setdefault(real := os.path.realpath(path), name) != name:
             raise UsageError(f"--{taken[real]} and --{name} need different names")
+
+
+def _check_name(option: str, path: str) -> None:
+    if option == "plot":
+        from vgg16.plots import check_plot_name
+
+        check_plot_name(path)
+    elif option == "report":
+        from vgg16.output.report import check_report_name
+
+        check_report_name(path)
+    elif option in ("mistakes", "suspects"):
+        check_csv_name(path)

@@ -1,6 +1,5 @@
 """Choosing a verb, running it, and turning how it ended into an exit status."""
 
-import argparse
 import gc
 import logging
 import os
@@ -12,7 +11,7 @@ from typing import NoReturn
 
 from vgg16 import __version__
 from vgg16.cli import streams
-from vgg16.cli.options import Parser
+from vgg16.cli.options import Parser, named_outputs
 from vgg16.errors import UsageError, Vgg16Error
 from vgg16.text import printable
 
@@ -66,9 +65,9 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         parser.add_argument("--version", action="version", version=f"vgg16-classify {__version__}")
         module.add_options(parser)
         options = parser.parse_intermixed_args(words)
-        if not has_output and verb != "download" and not _writes_a_file(options):
+        if not has_output and verb != "download" and not named_outputs(options):
             raise UsageError("standard output is closed, so the answer would be lost")
-        if _writes_a_file(options):
+        if named_outputs(options):
             streams.finish_without_reader()
         with ExitStack() as held:  # what a verb enters here, such as its outputs' locks, lasts until it ends
             status = module.run(options, held)
@@ -84,10 +83,6 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
     if {"ray", "tensorflow"} & sys.modules.keys():  # they clean up as Python exits
         sys.exit(status)
     _leave(status)
-
-
-def _writes_a_file(options: argparse.Namespace) -> bool:
-    return any(getattr(options, name, None) for name in ("output", "plot", "report"))
 
 
 def _leave(status: int) -> NoReturn:
