@@ -36,7 +36,7 @@ def test_a_report_holds_each_photos_answer_and_thumbnail(tiny):
     blobs(0, (320, 240)).save("a.png")
     write_report(tiny, ["a.png", "missing.jpg"], "report.html")
     data = re.search(r'type="application/jsonl">\n(.*?)</script>', Path("report.html").read_text(), re.DOTALL)[1]
-    good, bad = map(json.loads, data.splitlines())
+    _, good, bad = map(json.loads, data.splitlines())
     assert [row[0] for row in good["top"]] == [p.index for p in tiny.classify("a.png").predictions]
     thumbnail = Image.open(io.BytesIO(base64.b64decode(good["jpeg"])))
     assert np.abs(np.asarray(thumbnail, int) - np.asarray(blobs(0, (160, 120)))).mean() < 4

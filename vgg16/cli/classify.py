@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from vgg16.cli import pictures, ray
-from vgg16.cli.messages import ProgressBar, closing_summary, notice
+from vgg16.cli.messages import ProgressBar, closing_summary, name_senses, notice
 from vgg16.cli.models import add_engine, add_protocol, classifier_for
 from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.cli.outputs import other_inputs, require_different_outputs
@@ -26,7 +26,7 @@ from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.output.choice import FORMATS, format_for
 from vgg16.output.formats import ResultWriter
 from vgg16.output.result_file import result_file
-from vgg16.output.resuming import Changes, bit_depth_setting, old_rows_that_hold
+from vgg16.output.resuming import Changes, bit_depth_setting, groups_setting, old_rows_that_hold
 from vgg16.output.run_record import recorded_settings, settings_file
 from vgg16.text import shape_text
 
@@ -67,6 +67,7 @@ def run(options: Namespace, held: ExitStack) -> int:
         options.batch_size = 1
     classifier = classifier_for(options, len(found.paths))
     classifier.weights.require_head()  # before the output is touched
+    name_senses(classifier.groups)
     with ExitStack() as stack:
         drawing.start(classifier, stack)
         writer, paths, changes = stack.enter_context(_writer(options, classifier, found))
@@ -119,8 +120,7 @@ def _run_settings(options: Namespace, classifier: Classifier, paths: list[str]) 
         "format": options.format,
         "working folder": None if all(map(os.path.isabs, paths)) else os.getcwd(),
     }
-    if classifier.groups:
-        settings["groups"] = [group.id for group in classifier.groups]
+    settings |= groups_setting(classifier.groups, options.resume)
     if classifier.protocol.uses_recipe:
         settings["crop"] = classifier.protocol.recipe
     return settings | bit_depth_setting(options.bit_depth, options.resume)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from vgg16.images.folders import passed_over_text
+from vgg16.model.groups import Group
 from vgg16.output.resuming import Changes
 from vgg16.text import printable
 
@@ -15,6 +16,13 @@ T = TypeVar("T")
 
 def notice(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def name_senses(groups: Iterable[Group]) -> None:
+    """Say in which sense each word was taken."""
+    for group in groups:
+        if group.meaning:
+            notice(group.meaning)
 
 
 class ProgressBar:

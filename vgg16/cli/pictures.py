@@ -12,7 +12,7 @@ from vgg16.files import Input, check_output, claimed, locked, writing
 from vgg16.images.picture import Picture
 from vgg16.inference.classifier import Classifier, LayerTrace
 from vgg16.inference.results import Result
-from vgg16.output.report import check_report_name, open_report, thumbnail
+from vgg16.output.report import check_report_name, classifier_report, thumbnail
 from vgg16.text import printable
 
 _MOST_NAME_BYTES = 200
@@ -53,7 +53,7 @@ class Pictures:
 
             self._explainer = Explainer(classifier, self._options.explain or None)
         if self._options.report:
-            self._report = stack.enter_context(open_report(self._options.report))
+            self._report = stack.enter_context(classifier_report(classifier, self._options.report))
 
     def preview(self, picture: Picture) -> tuple[Picture | None, bytes | None]:
         """Runs on the decoding threads."""

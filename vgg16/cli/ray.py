@@ -6,10 +6,11 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from vgg16.cli import streams
-from vgg16.cli.messages import closing_summary, with_progress
+from vgg16.cli.messages import closing_summary, name_senses, with_progress
 from vgg16.cli.models import classifier_settings, weights_for
 from vgg16.cli.paths import named_paths
 from vgg16.errors import UsageError
+from vgg16.model.groups import groups_for
 from vgg16.output.resuming import Changes
 
 if TYPE_CHECKING:
@@ -31,16 +32,20 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
         if getattr(options, name, None) not in (None, False):
             raise UsageError(f"--{name} doesn't work with --ray")
     _keep_standard_error_for_python()
+    weights, settings = weights_for(options), classifier_settings(options)
+    if settings.groups is not None:
+        weights.require_head()
+        name_senses(groups_for(weights.labels, settings.groups))
     totals = run_on_ray(
         options.ray,
         task,
         named_paths(options),
         options.output,
-        weights=weights_for(options),
+        weights=weights,
         resume=options.resume,
         overwrite=options.overwrite,
         progress=with_progress,
-        settings=classifier_settings(options),
+        settings=settings,
     )
     changes = None
     if options.resume and (totals.added < totals.images or totals.vanished):

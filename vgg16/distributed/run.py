@@ -18,7 +18,8 @@ from vgg16.inference.embedding import layer_list
 from vgg16.inference.pipeline import Progress
 from vgg16.inference.protocols import Protocol
 from vgg16.inference.settings import ClassifierSettings
-from vgg16.output.resuming import bit_depth_setting, old_rows_that_hold
+from vgg16.model.groups import groups_for
+from vgg16.output.resuming import bit_depth_setting, groups_setting, old_rows_that_hold
 from vgg16.weights import Weights, WeightsSource, as_weights
 
 
@@ -82,6 +83,7 @@ def run_on_ray(
     weights = as_weights(weights)
     protocol = settings.protocol_for(weights)
     record = _run_record(task, weights, protocol, settings.top_k) | bit_depth_setting(settings.bit_depth, resume)
+    record |= groups_setting([] if settings.groups is None else groups_for(weights.labels, settings.groups), resume)
     old_row_holds = old_rows_that_hold(weights, protocol)
     with part_folder(output, task.layout, record, resume, overwrite, old_row_holds) as folder, ExitStack() as stack:
         plan = Plan(folder, inputs)

@@ -9,8 +9,9 @@ from vgg16.engines.protocol import Arrays
 from vgg16.errors import ImageError
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
+from vgg16.inference.ranking import everything_else
 from vgg16.model.architecture import FEATURE_EPSILON
-from vgg16.model.labels import LabelFinder
+from vgg16.model.labels import LabelFinder, fold
 from vgg16.weights import Weights, as_weights
 
 
@@ -29,7 +30,8 @@ class Explainer:
 
     Args:
         classifier: The model and crop to use.
-        label: A class's name, id or index. The default is each image's top class.
+        label: A class's name, id or index. The default is each image's top class. The name of one of the
+            classifier's `groups` stands for the most likely class in it.
 
     Raises:
         UsageError: The model has no such class, or several.
@@ -38,14 +40,20 @@ class Explainer:
     def __init__(self, classifier: Classifier, label: str | int | None = None) -> None:
         classifier.weights.require_head()
         self._classifier, self._weights = classifier, as_weights(classifier.weights)
-        self._index = None if label is None else LabelFinder(classifier.weights.labels).find_typed(str(label))
+        labels, groups = classifier.weights.labels, classifier.groups
+        self._groups = [*groups, everything_else(groups, len(labels))] if groups else []
+        self._classes: tuple[int, ...] = ()
+        if label is not None:
+            named = {fold(group.name): group.classes for group in self._groups}
+            self._classes = named.get(fold(str(label))) or (LabelFinder(labels).find_typed(str(label)),)
 
     def explain(self, image: Source, top_index: int | None = None) -> Explanation:
         """Find where in the network's input the evidence for the class lies.
 
         Args:
             image: Any that `Classifier.classify` takes.
-            top_index: The top class, if the caller has ranked the image another way, such as by ten crops.
+            top_index: The top prediction's index, if the caller has ranked the image another way, such as by ten
+                crops or by groups.
 
         Returns:
             The class, the network's input, and the `heat` of each of its pixels.
@@ -64,9 +72,10 @@ class Explainer:
             {name: views[0] for name, views in outcome.value.items()},
             self._classifier.network_input(picture),
         )
-        index = top_index if self._index is None else self._index
-        if index is None:
-            index = int(np.argmax(outputs[architecture.output_layer]))
+        classes, scores = self._classes, outputs[architecture.output_layer]
+        if not classes and top_index is not None:
+            classes = self._groups[top_index].classes if self._groups else (top_index,)
+        index = max(classes or range(len(scores)), key=lambda candidate: scores[candidate])
         evidence = np.maximum(outputs[last] @ _importance(weights, outputs, index), 0)
         heat = skimage.transform.resize(evidence, pixels.shape[:2], order=1, mode="edge")
         return Explanation(index, weights.labels[index].name, pixels, heat / (heat.max() or 1))

@@ -31,7 +31,7 @@ class Ranker:
         self._names = [label.name for label in weights.labels]
         self._members: list[np.ndarray] = []
         if groups:
-            listed = [*groups, _everything_else(groups, len(weights.labels))]
+            listed = [*groups, everything_else(groups, len(weights.labels))]
             self._ids, self._names = [group.id for group in listed], [group.name for group in listed]
             self._members = [np.array(group.classes, np.intp) for group in listed]
         self.top_k = min(top_k, len(self._ids))
@@ -62,6 +62,6 @@ def group_probability(probabilities: np.ndarray, classes: Sequence[int] | np.nda
     return np.minimum(own.sum(axis=-1), 1)
 
 
-def _everything_else(groups: Sequence[Group], classes: int) -> Group:
+def everything_else(groups: Sequence[Group], classes: int) -> Group:
     covered = {index for group in groups for index in group.classes}
     return Group(OTHER, OTHER, tuple(index for index in range(classes) if index not in covered))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from vgg16.files import file_state
 from vgg16.images.folders import Found
 from vgg16.images.formats.png import is_plain_png
 from vgg16.inference.protocols import Protocol
+from vgg16.model.groups import Group
 from vgg16.output.formats import Format, StoredRow
 from vgg16.output.run_record import States
 from vgg16.weights import Weights
@@ -45,6 +46,11 @@ def _is_read_as_before(path: str) -> bool:
 def bit_depth_setting(bit_depth: int | None, resume: bool) -> dict[str, int | None]:
     """For a run's record, which has it only if it was given. A resume always compares it, in case it is dropped."""
     return {"bit-depth": bit_depth} if bit_depth or resume else {}
+
+
+def groups_setting(groups: Sequence[Group], resume: bool) -> dict[str, list[str] | None]:
+    """As `bit_depth_setting`. The name is in the rows, and the id says which sense of it."""
+    return {"groups": [f"{group.name} ({group.id})" for group in groups] or None} if groups or resume else {}
 
 
 class Inputs:
