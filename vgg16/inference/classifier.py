@@ -213,7 +213,7 @@ class Classifier:
 
         Args:
             images: Any that `classify` takes.
-            layers: Names from `summarise`.
+            layers: Names from `summarise`, or their Keras or Caffe names.
             views: Makes the network's inputs, all of one shape, from a picture. The default is `network_input`.
             short_side: The largest that `views` scales a picture to, so that it is decoded finely enough.
 
@@ -225,14 +225,16 @@ class Classifier:
             UsageError: There is no layer of such a name.
         """
         architecture = self.weights.architecture
-        floats = sum(prod(architecture.layer(name).shape) for name in layers)
+        ours = {name: architecture.layer(name).name for name in layers}
+        wanted = list(dict.fromkeys(ours.values()))
+        floats = sum(prod(architecture.layers[name].shape) for name in wanted)
         if not floats:
             raise UsageError("name at least one layer")
 
         def make_views(picture: Picture) -> list[View]:
             return [View(pixels) for pixels in (views(picture) if views else [self.network_input(picture)])]
 
-        job = Job(max(short_side, *self.protocol.scales), make_views, layers, partial(_stacked, layers))
+        job = Job(max(short_side, *self.protocol.scales), make_views, wanted, partial(_stacked, ours))
         return self._stream(self._pipeline.with_output_size(floats), images, job)
 
     def picture_of(self, image: Source) -> Picture:
@@ -281,5 +283,5 @@ class Classifier:
             self._verified.set()
 
 
-def _stacked(layers: Sequence[str], views: list[View], outputs: list[Arrays]) -> Arrays:
-    return {name: np.stack([output[name] for output in outputs]) for name in layers}
+def _stacked(ours: dict[str, str], views: list[View], outputs: list[Arrays]) -> Arrays:
+    return {asked: np.stack([output[name] for output in outputs]) for asked, name in ours.items()}
