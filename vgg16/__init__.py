@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from vgg16.inference.results import Prediction as Prediction
     from vgg16.inference.results import Result as Result
     from vgg16.inference.settings import ClassifierSettings as ClassifierSettings
+    from vgg16.inference.words import look_up as look_up
     from vgg16.model.architecture import Architecture as Architecture
     from vgg16.model.summary import summarise as summarise
     from vgg16.output.data_frame import to_dataframe as to_dataframe
@@ -46,6 +47,7 @@ _MODULE_OF = {
     "export": "exporting",
     "find_images": "images.folders",
     "load_weights": "weights",
+    "look_up": "inference.words",
     "save_embeddings": "output.embeddings",
     "summarise": "model.summary",
     "to_dataframe": "output.data_frame",

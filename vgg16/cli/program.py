@@ -17,6 +17,7 @@ from vgg16.text import printable
 
 VERBS = {
     "classify": "print the most likely labels of photos and folders",
+    "labels": "list the classes that a word covers",
     "summary": "print each layer's shape, parameters and cost",
     "evaluate": "measure accuracy on labelled photos",
     "embed": "save a layer's output for each photo",

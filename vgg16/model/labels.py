@@ -4,9 +4,11 @@ import csv
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from vgg16.errors import UsageError
+from vgg16.model.tables import shipped_text
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
 _WITH_EXPONENT = re.compile(r"\d(\.\d+)?[eE]\+0\d")  # as numpy.savetxt writes every number
@@ -21,12 +23,11 @@ class Label(NamedTuple):
         return self.synonyms[0]
 
 
+@cache
 def imagenet_labels() -> tuple[Label, ...]:
     """The 1,000 classes in index order. Names are not unique, so never key by them."""
-    from importlib.resources import files
-
-    lines = (files("vgg16_labels") / "imagenet.csv").read_text(encoding="utf-8").splitlines()
-    return tuple(Label(row["id"], tuple(row["synonyms"].split("|"))) for row in csv.DictReader(lines))
+    _, *rows = csv.reader(shipped_text("imagenet.csv").splitlines())
+    return tuple(Label(class_id, tuple(synonyms.split("|"))) for _, class_id, synonyms in rows)
 
 
 def named_labels(names: Sequence[str]) -> tuple[Label, ...]:
