@@ -1,23 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+PROJECT := pyproject.toml $(wildcard labels/*)
 
-.PHONY: demo test lint install
+.PHONY: demo install test lint
 
-demo: install
+demo: .venv/has-demo
 	$(BIN)/vgg16-classify examples/cat.jpg
 
-test: install
+install: .venv/has-all
+
+test: .venv/has-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-lint: install
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed
-
-.venv/installed: pyproject.toml labels/imagenet.csv
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+
+.venv/has-demo: $(PROJECT) | $(BIN)/python
+	sed -n 's/^ *"\(.*\)", *# demo.*/\1/p' pyproject.toml > .venv/demo.txt
+	$(INSTALL) --no-compile --requirement .venv/demo.txt
+	$(INSTALL) --no-deps --editable .
 	touch $@
+
+.venv/has-all: $(PROJECT) | $(BIN)/python
+	$(INSTALL) --editable .
+	touch .venv/has-demo $@
+
+.venv/has-dev: $(PROJECT) | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch .venv/has-demo .venv/has-all $@

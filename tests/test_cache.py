@@ -197,6 +197,7 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(hub, fault):
     requests = hub.requests
     assert by_download(hub, "classify", CAT).stdout == good.stdout
     assert hub.requests == requests, "a later run uses no network"
+    assert not list(cache.root().rglob("model.safetensors")), "the converted copy is the only one"
 
 
 def test_offline_with_no_weights(hub, monkeypatch):

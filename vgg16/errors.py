@@ -6,6 +6,9 @@ A message names an option as Python does, in backticks: `top_k`, or `overwrite=T
 from collections.abc import Collection
 from numbers import Integral
 
+_PACKAGES_WITH_FEW_WHEELS = ("tensorflow", "keras", "h5py")
+_WAY_OUT = "the README's table of platforms says what works without it"
+
 
 class Vgg16Error(Exception):
     """The base class. Its text is a sentence for the user."""
@@ -41,6 +44,18 @@ class DeviceMemoryError(Vgg16Error):
 
 class StorageError(Vgg16Error):
     """The cache or an output can't be written."""
+
+
+class MissingPackageError(Vgg16Error, ImportError):
+    """A feature needs a package that isn't installed."""
+
+    @classmethod
+    def from_failure(cls, error: ModuleNotFoundError) -> "MissingPackageError":
+        name = (error.name or "").partition(".")[0]
+        text = f"this needs the package {name}, which is not installed; run `make install` or `pip install .`"
+        if name in _PACKAGES_WITH_FEW_WHEELS:
+            text += f". If that leaves it out, it has no build for this platform or Python, and {_WAY_OUT}"
+        return cls(text)
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from typing import NoReturn
 from vgg16 import __version__
 from vgg16.cli import streams
 from vgg16.cli.options import Parser, named_outputs
-from vgg16.errors import UsageError, Vgg16Error
+from vgg16.errors import MissingPackageError, UsageError, Vgg16Error
 from vgg16.text import printable
 
 VERBS = {
@@ -76,6 +76,9 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         _leave(130)
     except streams.ReaderLeft:
         _leave(0)
+    except ModuleNotFoundError as error:
+        print(f"{program}: {MissingPackageError.from_failure(error)}", file=sys.stderr)
+        _leave(2)
     except (Vgg16Error, OSError, MemoryError) as error:
         message = "out of memory" if isinstance(error, MemoryError) else parser.with_flags(str(error))
         lines = map(printable, message.split("\n  "))  # a message may end in an indented list

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vgg16.engines.protocol import Arrays, Engine
-from vgg16.errors import DeviceMemoryError
+from vgg16.errors import DeviceMemoryError, MissingPackageError
 from vgg16.threads import import_late, usable_cores
 from vgg16.weights import Weights, as_weights
 
@@ -32,8 +32,10 @@ def make_engine(name: str, weights: Weights, threads: int | None, batch_size: in
 def _gpu_would_pay(images: int, threads: int) -> bool:
     if images < _GPU_WORTHY_IMAGES_A_THREAD * threads or not any(map(os.path.exists, _GPU_DEVICES)):
         return False
-    from vgg16.engines.graph.device import has_gpu
-
+    try:
+        from vgg16.engines.graph.device import has_gpu
+    except MissingPackageError:
+        return False
     return has_gpu()
 
 

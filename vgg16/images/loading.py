@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 from PIL import Image
 
-from vgg16.errors import ImageError
+from vgg16.errors import ImageError, MissingPackageError
 from vgg16.images.colour import to_srgb
 from vgg16.images.decoders import open_file
 from vgg16.images.formats.arrays import open_array
@@ -39,6 +39,8 @@ def load_picture(source: Source, short_side: int | None = None, bit_depth: int |
             return _decode(opened, request, source)
     except ImageError:
         raise
+    except ModuleNotFoundError as error:
+        raise ImageError(str(MissingPackageError.from_failure(error))) from error
     except Image.DecompressionBombError as error:
         raise ImageError("more pixels than the limit in PIL.Image.MAX_IMAGE_PIXELS") from error
     except Exception as error:  # decoders raise nearly anything on damaged data

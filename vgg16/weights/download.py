@@ -1,6 +1,7 @@
 """The default weights: torchvision's retraining of VGG-16, pinned by revision and hash."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 from vgg16 import cache
@@ -30,6 +31,11 @@ def default_weights_file(progress: bool = False) -> Path:
         if isinstance(found, str) and _is_the_pinned_file(Path(found)):
             return Path(found)
     return cache.entry(folder, SHA256, lambda into: _fetch(into, progress), thorough=True) / FILE
+
+
+def discard_download() -> None:
+    """Once it has been converted, our copy of the published file would only double the cache's float weights."""
+    shutil.rmtree(cache.root() / "download", ignore_errors=True)
 
 
 def _fetch(folder: Path, progress: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vgg16.errors import UsageError, Vgg16Error, WeightsError
+from vgg16.errors import MissingPackageError, UsageError, Vgg16Error, WeightsError
 from vgg16.model.architecture import Architecture
 from vgg16.text import printable
 from vgg16.weights import classic, pytorch, safetensors_file
@@ -30,7 +30,7 @@ def read_weights(file: Path, options: ImportOptions = NO_OPTIONS) -> Weights:
     """
     with _explaining_errors(file):
         model = _reader_for(file)(file, False)
-        weights = assemble(model, options) if isinstance(model, ForeignModel) else _with_options(model, options)
+        weights = assemble(model, options) if isinstance(model, ForeignModel) else with_options(model, options)
         weights.check()
         arrays = {
             name: (np.ascontiguousarray(kernel, np.float32), np.ascontiguousarray(bias, np.float32))
@@ -46,12 +46,12 @@ def read_architecture(file: Path, options: ImportOptions = NO_OPTIONS) -> Archit
         if isinstance(model, ForeignModel):
             weights = assemble(model, options, shapes_only=True)
         else:
-            weights = _with_options(model, options)
+            weights = with_options(model, options)
         weights.check(values=False)
     return weights.architecture
 
 
-def _with_options(weights: Weights, options: ImportOptions) -> Weights:
+def with_options(weights: Weights, options: ImportOptions) -> Weights:
     """For a file that we wrote, which says everything. Its classes may still be given other names."""
     architecture = weights.architecture
     if options.pixels:
@@ -73,6 +73,8 @@ def _explaining_errors(file: Path) -> Iterator[None]:
         raise UsageError(f"can't use the weights file {file}: {error}") from error
     except Vgg16Error as error:
         raise WeightsError(f"can't use the weights file {file}: {_one_line(error, _LONGEST_REASON)}") from error
+    except ModuleNotFoundError as error:
+        raise MissingPackageError.from_failure(error) from error
     except MemoryError as error:
         raise WeightsError(f"there is not enough memory to read the weights file {file}") from error
     except PermissionError as error:

@@ -7,7 +7,8 @@ from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
-from vgg16.errors import WeightsError
+from vgg16 import cache
+from vgg16.errors import UsageError, WeightsError
 from vgg16.files import PathLike, file_state
 from vgg16.weights import download, stored
 from vgg16.weights.model import Weights
@@ -64,7 +65,7 @@ def load_weights(
     if file is not None:
         return _load_file(file, options, verify)
     if options != NO_OPTIONS:
-        return _load_file(download.default_weights_file(progress), options, verify)
+        return _load_default_with(options, progress, verify)
     return _load_default(progress, verify)
 
 
@@ -92,7 +93,23 @@ def receive_weights(name: str, fetch: Callable[[], Weights]) -> Weights:
 
 
 def _load_default(progress: bool = False, verify: bool = False) -> Weights:
-    return stored.mapped(stored.DEFAULT_ENTRY, lambda: _read(download.default_weights_file(progress)), verify)
+    weights = stored.mapped(stored.DEFAULT_ENTRY, lambda: _read(download.default_weights_file(progress)), verify)
+    download.discard_download()
+    return weights
+
+
+def _load_default_with(options: ImportOptions, progress: bool, verify: bool) -> Weights:
+    """Such as with class names in another language."""
+
+    def read() -> Weights:
+        from vgg16.weights.formats import with_options
+
+        try:
+            return with_options(_load_default(progress, verify=True), options)
+        except UsageError as error:
+            raise UsageError(f"can't use the default model that way: {error}") from error
+
+    return stored.mapped(f"{stored.DEFAULT_ENTRY}-{cache.key(options)}", read, verify)
 
 
 def _load_file(file: Path, options: ImportOptions, verify: bool) -> Weights:

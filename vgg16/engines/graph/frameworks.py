@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from vgg16.errors import MissingPackageError
+
 # A value that the user set wins.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -24,8 +26,11 @@ def _without_start_up_notes() -> Iterator[None]:
             os.dup2(original.fileno(), 2)
 
 
-with _without_start_up_notes():
-    import keras
-    from keras import ops
+try:
+    with _without_start_up_notes():
+        import keras
+        from keras import ops
+except ModuleNotFoundError as error:
+    raise MissingPackageError.from_failure(error) from error
 
 __all__ = ["keras", "ops"]
