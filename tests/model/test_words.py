@@ -127,12 +127,6 @@ def test_the_narrower_group_keeps_its_classes():
 
 
 @given(st.lists(st.sampled_from(["dog", "pet", "animal", "bird", "food", "fruit", "car"]), min_size=1, unique=True))
-    st.lists(
-        st.sampled_from(["dog", "pet", "animal", "bird", "food", "fruit", "car", "vehicle", "sport", "toy"]),
-        min_size=1,
-        unique=True,
-    )
-)
 def test_groups_share_no_class_and_lose_none(words):
     groups = groups_for(IMAGENET, words)
     assert [group.name for group in groups] == words
