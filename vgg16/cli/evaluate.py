@@ -2,7 +2,8 @@
 
 examples:
   vgg16 evaluate val/
-  vgg16 evaluate images/ --labels val.txt --protocol dense --plot mistakes.png
+  vgg16 evaluate images/ --labels val.txt --protocol dense --plot confusions.png
+  vgg16 evaluate val/ --mistakes wrong.csv --report wrong.html
 """
 
 from argparse import ArgumentParser, Namespace
@@ -15,7 +16,7 @@ from vgg16.cli.models import add_engine, add_protocol, classifier_for, weights_f
 from vgg16.cli.options import add_overwrite
 from vgg16.cli.outputs import claim_outputs
 from vgg16.datasets.labelled import describe_absent
-from vgg16.evaluation import tables
+from vgg16.evaluation import save_mistakes, tables
 from vgg16.evaluation.measuring import evaluate_labelled, find_labelled
 from vgg16.files import replacing
 from vgg16.output.choice import TEXT_ENDINGS, format_for
@@ -34,7 +35,8 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=_FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
-    parser.add_argument("--plot", metavar="FILE", help="draw the confusion matrix and the worst mistakes")
+    parser.add_argument("--plot", metavar="FILE", help="draw the confusions and the worst mistakes")
+    parser.add_argument("--mistakes", metavar="FILE.csv", help="list each wrong photo, most confidently wrong first")
     add_overwrite(parser)
     add_engine(parser)
     add_protocol(parser)
@@ -44,7 +46,8 @@ def run(options: Namespace, held: ExitStack) -> int:
     form = options.format or format_for(options.output, TEXT_ENDINGS | {".json": "json", ".csv": "csv"})
     labelled = find_labelled(options.folder, options.labels, options.columns, lambda: weights_for(options).labels)
     claim_outputs(options, held, [*labelled.rows, *labelled.unlabelled])
-    evaluation = evaluate_labelled(classifier_for(options, len(labelled.rows)), labelled, with_progress)
+    classifier = classifier_for(options, len(labelled.rows))
+    evaluation = evaluate_labelled(classifier, labelled, with_progress, options.folder, options.labels)
     for failure in evaluation.failures:
         notice(f"{failure.path}: {failure.error}")
     if evaluation.absent:
@@ -61,6 +64,8 @@ def run(options: Namespace, held: ExitStack) -> int:
             partial.write_text(text + "\n", encoding="utf-8-sig" if form == "csv" else "utf-8")
     else:
         print(text)
+    if options.mistakes:
+        save_mistakes(evaluation, options.mistakes, options.overwrite)
     if options.plot:
         from vgg16.plots import evaluation_figure, save_figure
 

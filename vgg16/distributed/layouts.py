@@ -1,6 +1,7 @@
 """Taking a part file apart into rows and putting rows together again, so that a resume can reuse them."""
 
 import io
+import json
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -88,8 +89,9 @@ class Npz:
         with np.load(io.BytesIO(data)) as arrays:
             good = zip(arrays["paths"].tolist(), arrays["features"], strict=True)
             bad = zip(arrays["failed_paths"].tolist(), arrays["errors"].tolist(), strict=True)
-        rows = [Row(path, False, Embedding(path, vector)) for path, vector in good]
-        return rows + [Row(path, True, Embedding(path, None, error)) for path, error in bad]
+            made = json.loads(str(arrays.get("provenance", "{}")))  # version 0.3 recorded none
+        rows = [Row(path, False, Embedding(path, vector, provenance=made)) for path, vector in good]
+        return rows + [Row(path, True, Embedding(path, None, error, provenance=made)) for path, error in bad]
 
     def join(self, rows: list[Row]) -> bytes:
         return npz_bytes([row.content for row in rows])

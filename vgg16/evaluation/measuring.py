@@ -1,5 +1,7 @@
 """Running a classifier over photos whose classes are known."""
 
+import os
+
 from vgg16.datasets.class_column import Classes
 from vgg16.datasets.label_files import Columns
 from vgg16.datasets.labelled import Labelled, from_folders, from_label_file, require_label_file
@@ -9,6 +11,7 @@ from vgg16.evaluation.truths import class_indices
 from vgg16.files import PathLike
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Progress
+from vgg16.inference.provenance import provenance_of
 
 
 def evaluate(
@@ -22,7 +25,7 @@ def evaluate(
     """Measure how often a classifier is right.
 
     Args:
-        classifier: The model and options to measure. Its `top_k` must be at least 5.
+        classifier: The model and options to measure. Its `top_k` must be at least 5, and it can't have `groups`.
         folder: The images. Without `labels`, each one's class is the name of its first folder.
         labels: A file that gives each image's class.
         progress: Wraps the results as they come, given their number, to show progress.
@@ -34,10 +37,11 @@ def evaluate(
         If the score is at chance, `hint` gives the likely cause.
 
     Raises:
-        UsageError: A class is unknown or unclear, the label file can't be read, or no image could be scored.
+        UsageError: A class is unknown or unclear, the label file can't be read, no image could be scored, or the
+            classifier doesn't suit.
     """
     labelled = find_labelled(folder, labels, columns, lambda: classifier.weights.labels)
-    return evaluate_labelled(classifier, labelled, progress)
+    return evaluate_labelled(classifier, labelled, progress, folder, labels)
 
 
 def find_labelled(folder: PathLike, labels: PathLike | None, columns: Columns | None, classes: Classes) -> Labelled:
@@ -49,9 +53,13 @@ def find_labelled(folder: PathLike, labels: PathLike | None, columns: Columns | 
     return labelled
 
 
-def evaluate_labelled(classifier: Classifier, labelled: Labelled, progress: Progress | None) -> Evaluation:
-    """The second half of `evaluate`."""
+def evaluate_labelled(
+    classifier: Classifier, labelled: Labelled, progress: Progress | None, folder: PathLike, labels: PathLike | None
+) -> Evaluation:
+    """The second half of `evaluate`. `folder` and `labels` are where `labelled` was found."""
     classifier.weights.require_head()
+    if classifier.groups:
+        raise UsageError("evaluation scores the model's own classes, so it needs a classifier without `groups`")
     classes = classifier.weights.labels
     if classifier.top_k < min(5, len(classes)):
         raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
@@ -59,7 +67,9 @@ def evaluate_labelled(classifier: Classifier, labelled: Labelled, progress: Prog
     indices, were_indices = class_indices([*labelled.rows.values(), *labelled.absent.values()], classes)
     truths = indices[: len(labelled.rows)]
     evaluation = Evaluation(classes, labelled.unlabelled, absent=list(labelled.absent), were_indices=were_indices)
-    evaluation.inputs = [*labelled.rows, *labelled.unlabelled, classifier.weights.file]
+    evaluation.inputs = [*labelled.rows, *labelled.unlabelled, labels, classifier.weights.file]
+    photos = {"folder": os.fspath(folder), "labels": None if labels is None else os.fspath(labels)}
+    evaluation.provenance = provenance_of(classifier) | photos
     results = classifier.classify_many(labelled.rows)
     for result, truth in zip(progress(results, len(truths)) if progress else results, truths, strict=True):
         evaluation.add(result, truth)

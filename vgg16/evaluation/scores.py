@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import sqrt
 from typing import Any, NamedTuple
 
 from vgg16.evaluation import tables
 from vgg16.evaluation.chance import chance_hint
 from vgg16.files import Input
-from vgg16.inference.results import Result
+from vgg16.inference.provenance import Provenance
+from vgg16.inference.results import Prediction, Result
 from vgg16.model.labels import Label
 
 _Z_95 = 1.959964
@@ -22,6 +24,7 @@ class Mistake(NamedTuple):
     path: str
     truth: int
     answer: int
+    top5: tuple[Prediction, ...] = ()
 
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:
@@ -43,12 +46,14 @@ class Evaluation:
     inputs: list[Input] = field(default_factory=list, repr=False)  # the files that were read
     absent: list[str] = field(default_factory=list)  # names in the label file that no file has
     were_indices: bool = False  # the true classes were given as indices
+    provenance: Provenance = field(default_factory=dict)  # the weights, options and photos that were scored
 
     def __repr__(self) -> str:
         if not self.images:
             return "<Evaluation of no images>"
         hint = f". {self.hint}" if self.hint else ""
-        return f"<Evaluation of {self.images:,} images: top-1 {self.top1:.2%}, top-5 {self.top5:.2%}{hint}>"
+        shares = ", ".join(f"top-{rank} {share:.2%}" for rank, share in self.telling_scores().items())
+        return f"<Evaluation of {self.images:,} images: {shares}{hint}>"
 
     def __str__(self) -> str:
         return tables.as_text(self.as_dict())
@@ -61,12 +66,12 @@ class Evaluation:
         if result.error:
             self.failures.append(result)
             return
-        best = result.predictions[0]
+        best, top5 = result.predictions[0], result.predictions[:5]
         self.pairs[truth, best.index] += 1
-        if any(prediction.index == truth for prediction in result.predictions[:5]):
+        if any(prediction.index == truth for prediction in top5):
             self.in_top5 += 1
         if best.index != truth:
-            self.mistakes.append(Mistake(best.probability, result.path or "", truth, best.index))
+            self.mistakes.append(Mistake(best.probability, result.path or "", truth, best.index, top5))
 
     @property
     def images(self) -> int:
@@ -89,14 +94,26 @@ class Evaluation:
         """The likely cause of a score at chance, or None for any other score."""
         return chance_hint(self.pairs, len(self.labels), self.were_indices)
 
-    def most_confused(self, count: int = 10) -> list[tuple[int, int, int]]:
-        """The commonest mistakes, each as the true class's index, the answer's index, and how often it was made."""
-        wrong = [(truth, answer, times) for (truth, answer), times in self.pairs.most_common() if truth != answer]
-        return wrong[:count]
+    def telling_scores(self) -> dict[int, float]:
+        """Top-1 and top-5 by their ranks, without a top-5 that no model with so few classes could miss."""
+        return {rank: {1: self.top1, 5: self.top5}[rank] for rank in tables.telling_ranks(len(self.labels))}
 
-    def worst_mistakes(self, count: int = 10) -> list[Mistake]:
-        """The wrong answers that had the highest probability."""
-        return sorted(self.mistakes, reverse=True)[:count]
+    def most_confused(self, count: int = 10) -> list[tuple[int, int, int]]:
+        """The commonest mistakes, each as the true class's index, the answer's index, and how often it was made.
+
+        Of two that are as common, the one that was made with more confidence comes first.
+        """
+        wrong = Counter((mistake.truth, mistake.answer) for mistake in self.worst_mistakes(None))
+        return [(truth, answer, times) for (truth, answer), times in wrong.most_common(count)]
+
+    def worst_mistakes(self, count: int | None = 10) -> list[Mistake]:
+        """The wrong answers that had the highest probability, highest first. A `count` of None gives them all."""
+        return sorted(self.mistakes, key=lambda mistake: -mistake.probability)[:count]
+
+    def class_name(self, index: int) -> str:
+        """A class's name, with its index if another class has that name too, as ImageNet's two cranes do."""
+        name = self.labels[index].name
+        return f"{name} ({index})" if self._name_counts[name] > 1 else name
 
     def by_class(self) -> list[dict[str, Any]]:
         """For each class that has images. Precision is None where the class was never the answer."""
@@ -129,7 +146,13 @@ class Evaluation:
                 for truth, answer, times in self.most_confused()
             ],
             "failures": [{"path": result.path, "error": result.error} for result in self.failures],
+            "class_count": len(self.labels),
+            "provenance": self.provenance,
         }
+
+    @cached_property
+    def _name_counts(self) -> Counter[str]:
+        return Counter(label.name for label in self.labels)
 
     def _name(self, index: int) -> dict[str, Any]:
         return {"index": index, "id": self.labels[index].id, "label": self.labels[index].name}

@@ -39,13 +39,18 @@ def totals(scores: Scores) -> list[str]:
     lines = ["{images:,} images scored; {failed:,} failed; {unlabelled:,} unlabelled".format(**scores)]
     if scores["absent"]:
         lines[0] += f"; {scores['absent']:,} absent"
-    for rank in 1, 5:
+    for rank in telling_ranks(scores["class_count"]):
         share, (low, high) = scores[f"top{rank}"], scores[f"top{rank}_interval"]
         right = round(share * scores["images"])
         lines.append(f"Top-{rank} {share:7.2%}  ({right:,} right; 95% interval {low:.1%} to {high:.1%})")
     if scores["hint"]:
         lines.append(scores["hint"])
     return lines
+
+
+def telling_ranks(classes: int) -> tuple[int, ...]:
+    """The ranks whose accuracy is worth printing. With five classes or fewer, top-5 is always 100%."""
+    return (1, 5) if classes > 5 else (1,)
 
 
 def _cells(row: Scores) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from vgg16.errors import UsageError, require_choice
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Outcome
+from vgg16.inference.provenance import Provenance, provenance_of
 from vgg16.inference.scoring import probabilities
 from vgg16.model.architecture import Architecture
 
@@ -26,6 +27,7 @@ class Embedding:
     vector: np.ndarray | None
     error: str | None = None
     weights_file: Path | None = field(default=None, repr=False, compare=False)  # which saving must not replace
+    provenance: Provenance = field(default_factory=dict, repr=False, compare=False)  # the weights and options
 
 
 def embed(
@@ -52,15 +54,16 @@ def embed(
     architecture, weights_file = classifier.weights.architecture, classifier.weights.file
     asked = layer_list(architecture, layer)
     names = [architecture.output_layer if name == _PREDICTIONS else architecture.layer(name).name for name in asked]
+    provenance = provenance_of(classifier) | {"layers": asked, "pool": pool}
 
     def as_embedding(outcome: Outcome[Arrays]) -> Embedding:
         if outcome.value is None:
-            return Embedding(outcome.path, None, outcome.error, weights_file)
+            return Embedding(outcome.path, None, outcome.error, weights_file, provenance)
         parts = []
         for asked_name, name in zip(asked, names, strict=True):
             part = _as_vector(outcome.value[name], pool)
             parts.append(probabilities(part, architecture.activation) if asked_name == _PREDICTIONS else part)
-        return Embedding(outcome.path, np.concatenate(parts), None, weights_file)
+        return Embedding(outcome.path, np.concatenate(parts), None, weights_file, provenance)
 
     return map(as_embedding, classifier.layer_outputs(images, list(dict.fromkeys(names))))
 

@@ -11,6 +11,8 @@ import numpy as np
 from vgg16.errors import UsageError
 from vgg16.files import PathLike, claimed, refuse_inputs, replacing
 from vgg16.inference.embedding import Embedding
+from vgg16.inference.provenance import Provenance, common_provenance
+from vgg16.text import to_json
 
 
 def check_embeddings_name(path: PathLike) -> None:
@@ -21,6 +23,8 @@ def check_embeddings_name(path: PathLike) -> None:
 
 def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: bool = False) -> list[Embedding]:
     """Write a .npz file of `features` and `paths`, row for row, with `failed_paths` and their `errors`.
+
+    Its `provenance` is JSON text: the weights and options that all the rows share.
 
     Args:
         embeddings: As `embed` gives them.
@@ -36,10 +40,13 @@ def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: 
     """
     check_embeddings_name(path)
     paths, failures, width = [], [], 0
+    records: list[Provenance] = []
     # The array's header needs the row count, so rows wait in a file, not in memory.
     with claimed(path, overwrite), replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as rows:
         for embedding in embeddings:
             refuse_inputs(path, [embedding.path, embedding.weights_file])
+            if embedding.provenance not in records[-1:]:
+                records.append(embedding.provenance)
             if embedding.vector is None:
                 failures.append(embedding)
             else:
@@ -51,6 +58,7 @@ def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: 
             "paths": paths,
             "failed_paths": [f.path or "" for f in failures],
             "errors": [f.error for f in failures],
+            "provenance": to_json(common_provenance(records)),
         }
         with zipfile.ZipFile(partial, "w") as archive:
             with archive.open("features.npy", "w", force_zip64=True) as member:

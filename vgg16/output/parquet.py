@@ -1,7 +1,7 @@
 """Results and embeddings as Parquet, which needs PyArrow."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import IO, Any
@@ -9,8 +9,10 @@ from typing import IO, Any
 from vgg16.errors import UsageError
 from vgg16.files import writing
 from vgg16.inference.embedding import Embedding
+from vgg16.inference.provenance import common_provenance
 from vgg16.inference.results import Result
 from vgg16.output.formats import Format, ResultWriter
+from vgg16.text import to_json
 
 _GROUP_ROWS = 10_000  # held in memory until they are written together
 
@@ -52,13 +54,14 @@ class Parquet(Format):
         return path.encode(errors="backslashreplace").decode()  # Parquet text must be valid UTF-8
 
 
-def embeddings_table(embeddings: Iterable[Embedding]) -> Any:
-    """A PyArrow table of `path`, `error` and `features`."""
+def embeddings_table(embeddings: Sequence[Embedding]) -> Any:
+    """A PyArrow table of `path`, `error` and `features`, with `provenance` as JSON in its schema's metadata."""
     import pyarrow as pa
 
     written_path = Parquet().written_path
     records = [{"path": written_path(e.path or ""), "error": e.error, "features": e.vector} for e in embeddings]
-    return pa.Table.from_pylist(records, _schema(features=pa.list_(pa.float32())))
+    metadata = {"provenance": to_json(common_provenance(e.provenance for e in embeddings))}
+    return pa.Table.from_pylist(records, _schema(features=pa.list_(pa.float32())).with_metadata(metadata))
 
 
 def parquet_bytes(table: Any) -> bytes:
