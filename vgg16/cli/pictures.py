@@ -1,4 +1,4 @@
-"""The pictures that `classify` can make: --plot, --show, --explain and --report."""
+"""The pictures that `classify` can make: --plot, --show, --explain, --layer and --report."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -23,6 +23,7 @@ def add_options(parser: ArgumentParser) -> None:
     group.add_argument("--plot", metavar="FILE", help="PNG, SVG or PDF; for several images, a folder of that name")
     group.add_argument("--show", action="store_true", help="open each figure in a window")
     group.add_argument("--explain", nargs="?", const="", metavar="CLASS", help="add a heat map (default: top class)")
+    group.add_argument("--layer", action="append", help="add these layers' feature maps, such as conv1_1,pool3")
     group.add_argument("--report", metavar="FILE.html", help="one page with every photo's answer")
 
 
@@ -37,6 +38,9 @@ class Pictures:
         self.keeps_picture = bool(options.trace or options.plot or options.show)
         if options.explain is not None and not (options.plot or options.show):
             raise UsageError("--explain draws on a figure: add --plot FILE or --show")
+        if options.layer and not (options.plot or options.show):
+            raise UsageError("--layer draws on a figure: add --plot FILE or --show")
+        self._layers = options.layer and ",".join(options.layer)
         if options.resume and (options.plot or options.report):
             raise UsageError("--resume would leave earlier photos out of --plot and --report; run those afresh")
         if options.report:
@@ -48,6 +52,10 @@ class Pictures:
 
     def start(self, classifier: Classifier, stack: ExitStack) -> None:
         self._classifier = classifier
+        if self._layers is not None:
+            from vgg16.plots.photo import map_layers
+
+            self._layers = map_layers(classifier.weights.architecture, self._layers)
         if self._options.explain is not None:
             from vgg16.inference.explanation import Explainer
 
@@ -69,7 +77,7 @@ class Pictures:
 
         explanation = self._explainer and self._explainer.explain(picture, result.predictions[0].index)
         window = self._pyplot and self._pyplot.figure("vgg16-classify")
-        figure = result_figure(self._classifier, picture, result, explanation, traces, window)
+        figure = result_figure(self._classifier, picture, result, explanation, traces, window, layer=self._layers)
         if file:
             with writing(file):
                 file.parent.mkdir(exist_ok=True)

@@ -7,6 +7,7 @@ from math import prod
 from vgg16.model.architecture import Architecture, Shape
 from vgg16.text import html_table, shape_text
 
+PAPER_NAMES = {"A": "vgg11", "A-LRN": "vgg11-lrn", "B": "vgg13", "C": "vgg16c", "D": "vgg16", "E": "vgg19"}
 _FLOAT_BYTES = 4
 _COLUMNS = ("Layer", "Output shape", "Parameters", "Multiply-adds", "Activations", "Receptive field")
 _LINE = "{:14}{:22}{:>12}{:>16}{:>13}{:>17}"
@@ -51,7 +52,7 @@ def summarise(architecture: Architecture | str = "vgg16") -> Summary:
     """Describe each layer, without loading any weights.
 
     Args:
-        architecture: An Architecture, or the name of a configuration such as "vgg19".
+        architecture: An Architecture, or the name of a configuration such as "vgg19" or, as in the paper, "E".
 
     Returns:
         A list with a LayerSummary for each layer, which prints as a table.
@@ -60,7 +61,7 @@ def summarise(architecture: Architecture | str = "vgg16") -> Summary:
         UsageError: There is no configuration of that name.
     """
     if isinstance(architecture, str):
-        architecture = Architecture(architecture)
+        architecture = Architecture(our_name(architecture))
     rows, counted = Summary(), set()
     for layer in architecture.layers.values():
         parameters = 0 if layer.weights in counted else layer.parameters
@@ -71,6 +72,11 @@ def summarise(architecture: Architecture | str = "vgg16") -> Summary:
             LayerSummary(layer.name, layer.kind, (1, *layer.shape), parameters, work, memory, layer.receptive_field)
         )
     return rows
+
+
+def our_name(name: str) -> str:
+    """Such as "vgg19" for the paper's "E". Any other name stays as it is."""
+    return PAPER_NAMES.get(name.upper(), name)
 
 
 def _cells(row: LayerSummary) -> tuple[object, ...]:

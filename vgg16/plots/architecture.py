@@ -1,11 +1,13 @@
-"""The network as a row of slabs: taller for a larger map, thicker for more channels."""
+"""One network as a row of slabs, taller for a larger map and thicker for more channels; or the family as a table."""
 
 from math import log2
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from vgg16.model.architecture import Architecture
+from vgg16.model.family import ADDED, Family
 from vgg16.plots.style import BLUE, ORANGE
 
 _KINDS = {
@@ -41,3 +43,41 @@ def architecture_figure(architecture: Architecture) -> Figure:
     handles = [Patch(color=colour, label=kind) for kind, colour in legend.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
     return figure
+
+
+def family_figure(family: Family) -> Figure:
+    """Draw the result of `summarise_family` in a new figure, with a column for each configuration."""
+    blocks, totals = family.blocks(), family.totals()
+    figure = Figure(figsize=(10, 9), layout="constrained")
+    axes = figure.subplots()
+    for column, (letter, architecture) in enumerate(family.architectures.items()):
+        axes.text(column, -0.7, f"{letter}\n{architecture.name}", ha="center", va="bottom", fontsize=11)
+    down = 0.0
+    for title, rows in blocks.items():
+        axes.text(-0.55, down, title, ha="right", va="center")
+        for row in rows:
+            for column, cell in enumerate(row):
+                if cell:
+                    _draw_cell(axes, cell, column, down)
+            down += 1
+        down += 0.35
+    for title, values in totals.items():
+        axes.text(-0.55, down, title, ha="right", va="center")
+        for column, value in enumerate(values):
+            axes.text(column, down, value, ha="center", va="center")
+        down += 0.85
+    axes.set(xlim=(-1.4, len(family.architectures) - 0.4), ylim=(down, -2.4))
+    axes.set_axis_off()
+    figure.suptitle("The VGG configurations, with added layers in bold")
+    return figure
+
+
+def _draw_cell(axes: Axes, cell: str, across: float, down: float) -> None:
+    kinds = {"conv": "conv", "maxpool": "pool", "FC": "dense"}
+    kind = next((kind for start, kind in kinds.items() if cell.startswith(start)), "input")
+    is_added = cell.endswith(ADDED)
+    box = Rectangle(
+        (across - 0.46, down - 0.44), 0.92, 0.88, facecolor=_KINDS[kind][1], alpha=0.55 if is_added else 0.25
+    )
+    axes.add_patch(box)
+    axes.text(across, down, cell.removesuffix(ADDED), ha="center", va="center", weight="bold" if is_added else None)

@@ -1,66 +1,48 @@
-"""How well a model does: a confusion matrix with the worst mistakes, and learning curves."""
+"""How well a model does: its confusions with the worst mistakes, and learning curves."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from vgg16.errors import ImageError
 from vgg16.images.loading import load_picture
+from vgg16.plots.confusions import draw_confusions
 from vgg16.plots.style import BLUE, ORANGE, fitted, literal, note_inputs
 
 if TYPE_CHECKING:
     from vgg16.evaluation import Evaluation
     from vgg16.training.history import Step
 
-_MOST_CLASSES = 30
-
 
 def evaluation_figure(evaluation: "Evaluation", bit_depth: int | None = None) -> Figure:
-    """Draw the confusion matrix and the most confident mistakes of `evaluate`'s result, in a new figure.
+    """Draw the confusions and the most confident mistakes of `evaluate`'s result, in a new figure.
 
     `bit_depth` is the classifier's, so that the photos look as they did to it.
     """
     figure = Figure(figsize=(15, 8), layout="constrained")
     note_inputs(figure, evaluation.inputs)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.25, 1])[0]
-    figure.suptitle(f"Top-1 {evaluation.top1:.1%} and top-5 {evaluation.top5:.1%} on {evaluation.images:,} images")
-    _confusion_matrix(left.subplots(), evaluation)
+    shares = " and ".join(f"top-{rank} {share:.1%}" for rank, share in evaluation.telling_scores().items())
+    figure.suptitle(f"{shares.capitalize()} on {evaluation.images:,} images\n", fontsize=15, linespacing=0.6)
+    draw_confusions(left.subplots(), evaluation)
     mistakes = evaluation.worst_mistakes(9)
     right.suptitle("The most confident mistakes" if mistakes else "No mistakes")
     grid = right.subplots(3, 3).ravel()
     for axes in grid:
+        axes.set(anchor="N", xlim=(0, 1), ylim=(0, 1), aspect="equal")
         axes.set_axis_off()
     for axes, mistake in zip(grid, mistakes, strict=False):
         with suppress(ImageError):  # gone since it was scored
-            axes.imshow(load_picture(mistake.path, 128, bit_depth).fitted(256))
-        truth, answer = (fitted(evaluation.labels[index].name, 22, 1) for index in (mistake.truth, mistake.answer))
-        title = f"is {truth}\n{mistake.probability:.0%} {answer}"
+            photo = load_picture(mistake.path, 128, bit_depth).fitted(256)
+            width, height = (side / 256 for side in photo.size)
+            axes.imshow(photo, extent=((1 - width) / 2, (1 + width) / 2, 1 - height, 1))
+        truth, answer = (fitted(evaluation.class_name(index), 22, 1) for index in (mistake.truth, mistake.answer))
+        title = f"{truth}\n→ {answer} {mistake.probability:.0%}"
         axes.set_title(title, fontsize=9, **literal(title))
     return figure
-
-
-def _confusion_matrix(axes: Axes, evaluation: "Evaluation") -> None:
-    pairs = evaluation.pairs
-    involved = sorted({index for pair in pairs for index in pair})
-    shown = involved
-    if len(involved) > _MOST_CLASSES:
-        errors = [index for truth, answer, _ in evaluation.most_confused(len(pairs)) for index in (truth, answer)]
-        shown = list(dict.fromkeys(errors + involved))[:_MOST_CLASSES]  # keeps each pair together
-    matrix = np.array([[pairs[truth, answer] for answer in shown] for truth in shown])
-    axes.imshow(matrix, cmap="Blues", vmin=0)
-    for row, column in zip(*matrix.nonzero(), strict=True):
-        colour = "white" if matrix[row, column] > matrix.max() / 2 else "black"
-        axes.text(column, row, str(matrix[row, column]), ha="center", va="center", fontsize=8, color=colour)
-    names = [fitted(evaluation.labels[index].name, 24, 1) for index in shown]
-    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, **literal(*names))
-    axes.set_yticks(range(len(names)), names, fontsize=8, **literal(*names))
-    part = f", the {len(shown)} most confused of {len(involved)} classes" if len(shown) < len(involved) else ""
-    axes.set(xlabel="Predicted", ylabel="True", title=f"Confusion matrix{part}")
 
 
 def history_figure(history: Sequence["Step"]) -> Figure:

@@ -1,6 +1,6 @@
 """Users' text in figures, and saving them."""
 
-import textwrap
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -17,18 +17,26 @@ from vgg16.text import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 BLUE, ORANGE = "#2f6fb0", "#d9822b"
+MUTED = "#555b63"  # for captions
 _MAIN_FONT = "DejaVu Sans"
 
 _inputs: WeakKeyDictionary[Figure, list[Input]] = WeakKeyDictionary()
 
 
 def fitted(text: str, width: int, lines: int = 2) -> str:
-    return "\n".join(textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…"))
+    """The text on at most `lines` lines of about `width` ordinary letters, with an ellipsis for what is left out."""
+    rest, done = printable(text), list[str]()
+    while len(done) < lines - 1 and (line := _start_of(rest, width)) != rest:
+        line = line.rpartition(" ")[0] or line
+        done.append(line)
+        rest = rest[len(line) :].lstrip()
+    last = rest if _start_of(rest, width) == rest else _start_of(rest, width - 1).rstrip() + "…"
+    return "\n".join([*done, last])
 
 
 def path_tail(path: str | None, width: int = 70) -> str:
     text = printable(path or "")
-    return text if len(text) <= width else "…" + text[1 - width :]
+    return text if _start_of(text, width) == text else "…" + _start_of(text[::-1], width - 1)[::-1]
 
 
 def literal(*texts: str) -> dict[str, Any]:
@@ -56,6 +64,16 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     check_plot_name(path)
     with claimed(path, overwrite=True, inputs=_inputs.get(figure, ())), replacing(path) as partial:
         figure.savefig(partial, dpi=100, format=Path(path).suffix[1:].lower())
+
+
+def _start_of(text: str, width: int) -> str:
+    """As much as fits. Chinese, Japanese and Korean characters and capitals are wider than ordinary letters."""
+    used = 0.0
+    for count, character in enumerate(text):
+        used += 2 if unicodedata.east_asian_width(character) in "WF" else 1.3 if character.isupper() else 1
+        if used > width:
+            return text[:count]
+    return text
 
 
 @cache
