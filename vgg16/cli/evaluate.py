@@ -11,12 +11,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from vgg16.cli.messages import notice, with_progress
+from vgg16.cli.messages import name_senses, notice, with_progress
 from vgg16.cli.models import add_engine, add_protocol, classifier_for, weights_for
 from vgg16.cli.options import add_overwrite
 from vgg16.cli.outputs import claim_outputs
 from vgg16.datasets.labelled import describe_absent
-from vgg16.evaluation import save_mistakes, tables
+from vgg16.evaluation import report_mistakes, save_mistakes, tables
 from vgg16.evaluation.measuring import evaluate_labelled, find_labelled
 from vgg16.files import replacing
 from vgg16.output.choice import TEXT_ENDINGS, format_for
@@ -33,10 +33,12 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--columns", metavar="FILE,CLASS", help="the label file's columns, by header or position from 1"
     )
+    parser.add_argument("--groups", metavar="WORD,WORD", help='score by group, such as dog,cat, with "other"')
     parser.add_argument("--format", choices=_FORMATS, help="default: from the output's extension, else text")
     parser.add_argument("-o", "--output", metavar="FILE")
     parser.add_argument("--plot", metavar="FILE", help="draw the confusions and the worst mistakes")
     parser.add_argument("--mistakes", metavar="FILE.csv", help="list each wrong photo, most confidently wrong first")
+    parser.add_argument("--report", metavar="FILE.html", help="one page with those photos and their answers")
     add_overwrite(parser)
     add_engine(parser)
     add_protocol(parser)
@@ -47,6 +49,7 @@ def run(options: Namespace, held: ExitStack) -> int:
     labelled = find_labelled(options.folder, options.labels, options.columns, lambda: weights_for(options).labels)
     claim_outputs(options, held, [*labelled.rows, *labelled.unlabelled])
     classifier = classifier_for(options, len(labelled.rows))
+    name_senses(classifier.groups)
     evaluation = evaluate_labelled(classifier, labelled, with_progress, options.folder, options.labels)
     for failure in evaluation.failures:
         notice(f"{failure.path}: {failure.error}")
@@ -66,6 +69,8 @@ def run(options: Namespace, held: ExitStack) -> int:
         print(text)
     if options.mistakes:
         save_mistakes(evaluation, options.mistakes, options.overwrite)
+    if options.report:
+        report_mistakes(classifier, evaluation, options.report, options.overwrite)
     if options.plot:
         from vgg16.plots import evaluation_figure, save_figure
 

@@ -7,7 +7,7 @@ from vgg16.datasets.label_files import Columns
 from vgg16.datasets.labelled import Labelled, from_folders, from_label_file, require_label_file
 from vgg16.errors import UsageError
 from vgg16.evaluation.scores import Evaluation
-from vgg16.evaluation.truths import class_indices
+from vgg16.evaluation.truths import class_indices, group_indices, group_labels
 from vgg16.files import PathLike
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Progress
@@ -25,7 +25,8 @@ def evaluate(
     """Measure how often a classifier is right.
 
     Args:
-        classifier: The model and options to measure. Its `top_k` must be at least 5, and it can't have `groups`.
+        classifier: The model and options to measure. Its `top_k` must be at least 5. With `groups`, those and
+            "other" are scored, and an image's class is a group's name or one of the model's classes.
         folder: The images. Without `labels`, each one's class is the name of its first folder.
         labels: A file that gives each image's class.
         progress: Wraps the results as they come, given their number, to show progress.
@@ -37,8 +38,7 @@ def evaluate(
         If the score is at chance, `hint` gives the likely cause.
 
     Raises:
-        UsageError: A class is unknown or unclear, the label file can't be read, no image could be scored, or the
-            classifier doesn't suit.
+        UsageError: A class is unknown or unclear, the label file can't be read, or no image could be scored.
     """
     labelled = find_labelled(folder, labels, columns, lambda: classifier.weights.labels)
     return evaluate_labelled(classifier, labelled, progress, folder, labels)
@@ -58,18 +58,18 @@ def evaluate_labelled(
 ) -> Evaluation:
     """The second half of `evaluate`. `folder` and `labels` are where `labelled` was found."""
     classifier.weights.require_head()
-    if classifier.groups:
-        raise UsageError("evaluation scores the model's own classes, so it needs a classifier without `groups`")
-    classes = classifier.weights.labels
-    if classifier.top_k < min(5, len(classes)):
+    classes, groups = classifier.weights.labels, classifier.groups
+    answers = group_labels(groups) if groups else classes
+    if classifier.top_k < min(5, len(answers)):
         raise UsageError("top-5 accuracy needs a classifier with top_k of 5 or more")
     # The rows of absent files are checked too, since they may be the ones that show a wrong numbering.
-    indices, were_indices = class_indices([*labelled.rows.values(), *labelled.absent.values()], classes)
+    rows = [*labelled.rows.values(), *labelled.absent.values()]
+    indices, were_indices = group_indices(rows, classes, groups) if groups else class_indices(rows, classes)
     truths = indices[: len(labelled.rows)]
-    evaluation = Evaluation(classes, labelled.unlabelled, absent=list(labelled.absent), were_indices=were_indices)
+    evaluation = Evaluation(answers, labelled.unlabelled, absent=list(labelled.absent), were_indices=were_indices)
     evaluation.inputs = [*labelled.rows, *labelled.unlabelled, labels, classifier.weights.file]
     photos = {"folder": os.fspath(folder), "labels": None if labels is None else os.fspath(labels)}
-    evaluation.provenance = provenance_of(classifier) | photos
+    evaluation.provenance = provenance_of(classifier) | {"groups": [group.name for group in groups]} | photos
     results = classifier.classify_many(labelled.rows)
     for result, truth in zip(progress(results, len(truths)) if progress else results, truths, strict=True):
         evaluation.add(result, truth)

@@ -2,7 +2,10 @@
 
 from vgg16.evaluation.scores import Evaluation, Mistake
 from vgg16.files import PathLike, claimed
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.results import Result
 from vgg16.output.photo_list import check_csv_name, write_photo_list
+from vgg16.output.report import check_report_name, write_listing
 
 _COLUMNS = ("path", "label", "predicted", "probability", "class_index", "predicted_index", "label_rank")
 
@@ -30,6 +33,30 @@ def save_mistakes(evaluation: Evaluation, path: PathLike, overwrite: bool = Fals
     )
     with claimed(path, overwrite, evaluation.inputs):
         write_photo_list(path, _COLUMNS, rows)
+
+
+def report_mistakes(classifier: Classifier, evaluation: Evaluation, path: PathLike, overwrite: bool = False) -> None:
+    """Write one HTML page of the wrong photos with their answers and true classes, most confidently wrong first.
+
+    Args:
+        classifier: The one that was evaluated.
+        evaluation: As `evaluate` gives it. Its unreadable images are listed too.
+        path: The page to write.
+        overwrite: Replace an existing file, unless it is one of the inputs.
+
+    Raises:
+        UsageError: The name doesn't end in .html, or the file exists, is an input or is being written by another run.
+        StorageError: It can't be written.
+    """
+    check_report_name(path)
+    rows = [
+        (Result(mistake.path, mistake.top5), f"Labelled {evaluation.class_name(mistake.truth)}")
+        for mistake in evaluation.worst_mistakes(None)
+    ]
+    title = f"Mistakes: {len(rows):,} of {evaluation.images:,} photos"
+    rows += [(failure, "") for failure in evaluation.failures]
+    with claimed(path, overwrite, evaluation.inputs):
+        write_listing(path, classifier.weights, rows, title, classifier.settings.bit_depth)
 
 
 def _rank_of_truth(mistake: Mistake) -> int | None:

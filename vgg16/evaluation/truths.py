@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vgg16.datasets.label_files import Row
 from vgg16.errors import UsageError
+from vgg16.model.groups import OTHER, Group
 from vgg16.model.labels import Label, LabelFinder, whole_number
 
 
@@ -50,6 +51,26 @@ def class_indices(rows: Sequence[Row], classes: Sequence[Label]) -> Truths:
         indices.append(truth)
         were_indices = were_indices or is_index(kind, row.classes[kind])
     return Truths(indices, were_indices)
+
+
+def group_labels(groups: Sequence[Group]) -> list[Label]:
+    """What a classifier with these groups answers, in the order of its indices."""
+    return [*(Label(group.id, (group.name,)) for group in groups), Label(OTHER, (OTHER,))]
+
+
+def group_indices(rows: Sequence[Row], classes: Sequence[Label], groups: Sequence[Group]) -> Truths:
+    """The index among `group_labels` of the group that each row names, or that holds the class that it names."""
+    finder = LabelFinder(group_labels(groups))
+
+    @cache
+    def groups_named(text: str) -> list[int]:
+        return [] if whole_number(text) is not None else finder.matches(text)
+
+    named = [[index for text in row.classes.values() for index in groups_named(text)] for row in rows]
+    others = [row for row, found in zip(rows, named, strict=True) if not found]
+    group_of = {index: number for number, group in enumerate(groups) for index in group.classes}
+    by_class = (group_of.get(index, len(groups)) for index in class_indices(others, classes).indices)
+    return Truths([found[0] if found else next(by_class) for found in named], were_indices=False)
 
 
 def _deciding_kind(row: Row, finder: LabelFinder) -> str:

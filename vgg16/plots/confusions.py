@@ -38,7 +38,7 @@ def _draw_matrix(axes: Axes, evaluation: "Evaluation", truths: list[int]) -> Non
 
     # Errors have a colour of their own, and even one in a large class is plain to see.
     depths = 0.25 + 0.65 * counts / counts.sum(axis=1, keepdims=True)
-    is_right = np.eye(*counts.shape, dtype=bool)
+    is_right = np.equal.outer(range(len(truths)), range(len(names)))
     colours = np.where(is_right[..., None], colormaps["Blues"](depths), colormaps["Oranges"](depths))
     colours[counts == 0] = 1
     axes.imshow(colours)

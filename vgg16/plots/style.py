@@ -1,8 +1,9 @@
 """Users' text in figures, and saving them."""
 
-import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,6 +20,7 @@ SUFFIXES = (".png", ".svg", ".pdf")
 BLUE, ORANGE = "#2f6fb0", "#d9822b"
 MUTED = "#555b63"  # for captions
 _MAIN_FONT = "DejaVu Sans"
+_ORDINARY_EMS = 0.55  # the average width of a letter in English text
 
 _inputs: WeakKeyDictionary[Figure, list[Input]] = WeakKeyDictionary()
 
@@ -30,7 +32,7 @@ def fitted(text: str, width: int, lines: int = 2) -> str:
         line = line.rpartition(" ")[0] or line
         done.append(line)
         rest = rest[len(line) :].lstrip()
-    last = rest if _start_of(rest, width) == rest else _start_of(rest, width - 1).rstrip() + "…"
+    last = rest if _start_of(rest, width) == rest else _start_of(rest, width - 2).rstrip() + "…"
     return "\n".join([*done, last])
 
 
@@ -67,13 +69,18 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 
 def _start_of(text: str, width: int) -> str:
-    """As much as fits. Chinese, Japanese and Korean characters and capitals are wider than ordinary letters."""
-    used = 0.0
-    for count, character in enumerate(text):
-        used += 2 if unicodedata.east_asian_width(character) in "WF" else 1.3 if character.isupper() else 1
-        if used > width:
-            return text[:count]
-    return text
+    """As much as fits in the room of `width` ordinary letters."""
+    return text[: bisect_right(list(accumulate(map(_ems_of, text))), width * _ORDINARY_EMS)]
+
+
+@cache
+def _ems_of(character: str) -> float:
+    """A character's width. One that the main font lacks is taken to be square, as Chinese ones are."""
+    font = FT2Font(font_manager.findfont(_MAIN_FONT))
+    font.set_size(1, 72)  # so that an em is one pixel
+    if not font.get_char_index(ord(character)):
+        return 1
+    return font.load_char(ord(character)).linearHoriAdvance / 65536
 
 
 @cache
