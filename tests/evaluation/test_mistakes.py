@@ -8,10 +8,13 @@ import pytest
 from helpers import photo_folder, run
 
 from vgg16 import Classifier, Vgg16Error, evaluate
+from vgg16.datasets.label_files import Row
 from vgg16.evaluation import Evaluation, report_mistakes, save_mistakes
+from vgg16.evaluation.truths import group_indices
 from vgg16.files import locked
 from vgg16.inference.results import Prediction, Result
-from vgg16.model.labels import named_labels
+from vgg16.model.groups import groups_for
+from vgg16.model.labels import imagenet_labels, named_labels
 
 
 @pytest.fixture
@@ -109,3 +112,17 @@ def test_groups_are_scored_by_their_names_or_by_their_classes(photos, tiny):
         assert sorted(evaluate(grouped, "photos", labels).pairs.elements()) == expected
     done = run("evaluate", "photos", "--labels", "labels.csv", "--groups", ",".join(words), "--format", "json")
     assert [row["label"] for row in json.loads(done.out)["classes"]] == names
+
+
+def test_everyday_words_count_as_the_group_that_holds_them():
+    classes = imagenet_labels()
+    groups = groups_for(classes, "dog,cat")
+
+    def truths(*names):
+        return group_indices([Row("here", "a.jpg", {"folder": name}) for name in names], classes, groups).indices
+
+    assert truths("Dogs", "terrier", "beagle", "cats", "n02123045", "bird", "other", "281") == [0, 0, 0, 1, 1, 2, 2, 1]
+    with pytest.raises(Vgg16Error, match="spans several"):
+        truths("animal")
+    with pytest.raises(Vgg16Error, match="no class 'qwzx'"):
+        truths("qwzx")

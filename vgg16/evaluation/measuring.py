@@ -26,7 +26,7 @@ def evaluate(
 
     Args:
         classifier: The model and options to measure. Its `top_k` must be at least 5. With `groups`, those and
-            "other" are scored, and an image's class is a group's name or one of the model's classes.
+            "other" are scored, and an image's class is a group, or a class or word that lies within one.
         folder: The images. Without `labels`, each one's class is the name of its first folder.
         labels: A file that gives each image's class.
         progress: Wraps the results as they come, given their number, to show progress.

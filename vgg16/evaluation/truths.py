@@ -1,12 +1,13 @@
 """Matching what a label file or a folder's name says to one of the model's classes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from vgg16.datasets.label_files import Row
 from vgg16.errors import UsageError
-from vgg16.model.groups import OTHER, Group
+from vgg16.model.groups import OTHER, Glossary, Group
 from vgg16.model.labels import Label, LabelFinder, whole_number
 
 
@@ -59,17 +60,29 @@ def group_labels(groups: Sequence[Group]) -> list[Label]:
 
 
 def group_indices(rows: Sequence[Row], classes: Sequence[Label], groups: Sequence[Group]) -> Truths:
-    """The index among `group_labels` of the group that each row names, or that holds the class that it names."""
-    finder = LabelFinder(group_labels(groups))
+    """The index among `group_labels` of the group that each row names, or that holds the classes that it names."""
+    group_finder, class_finder, glossary = LabelFinder(group_labels(groups)), LabelFinder(classes), Glossary(classes)
+    group_of = defaultdict(lambda: len(groups), {i: n for n, group in enumerate(groups) for i in group.classes})
 
     @cache
     def groups_named(text: str) -> list[int]:
-        return [] if whole_number(text) is not None else finder.matches(text)
+        """Nothing for a number or a single class, which the rules for classes settle."""
+        if whole_number(text) is not None:
+            return []
+        if (exact := group_finder.matches(text)) or class_finder.matches(text):
+            return exact
+        try:
+            sense = glossary.senses(text)[0]  # such as "dogs" or "terrier"
+        except UsageError:
+            return []
+        return group_finder.matches(sense.id) or sorted({group_of[index] for index in sense.classes})
 
-    named = [[index for text in row.classes.values() for index in groups_named(text)] for row in rows]
+    named = [next(filter(None, map(groups_named, row.classes.values())), []) for row in rows]
+    for row, found in zip(rows, named, strict=True):
+        if len(found) > 1:
+            raise UsageError(f"{row.where}: its class spans several of the `groups`, so it has no one right answer")
     others = [row for row, found in zip(rows, named, strict=True) if not found]
-    group_of = {index: number for number, group in enumerate(groups) for index in group.classes}
-    by_class = (group_of.get(index, len(groups)) for index in class_indices(others, classes).indices)
+    by_class = (group_of[index] for index in class_indices(others, classes).indices)
     return Truths([found[0] if found else next(by_class) for found in named], were_indices=False)
 
 
