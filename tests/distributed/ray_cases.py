@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -139,6 +140,19 @@ def test_a_worker_that_always_dies_while_starting_ends_the_run(two_nodes, workdi
     with pytest.raises(ClusterError, match="died 3 times while starting"):
         run_on_ray(two_nodes.address, Classify(), [CAT], "out", batch_size=Deadly(1))
     assert starts.read_text() == "xxx" * 2, "the first worker and its replacement"
+
+
+def test_a_model_of_ones_own_reaches_nodes_that_never_saw_its_file(two_nodes, workdir):
+    shutil.copy(Path(__file__).parents[1] / "version2.safetensors", "mine")
+    Path("names.txt").write_text("a\nb\nc\n")
+    photo_folder(workdir / "photos", 3)
+    words = "photos", "--weights", "mine", "--class-names", "names.txt"
+    assert run("classify", *words, "-o", "out", "--ray", two_nodes.address).returncode == 0
+    assert part_rows() == rows(run("classify", *words, "--format", "jsonl").out)
+    words += "--layer", "relu3_2,fc1"
+    assert run("embed", *words, "-o", "vectors", "--ray", two_nodes.address).returncode == 0
+    assert run("embed", *words, "-o", "plain.npz").returncode == 0
+    assert (np.load("vectors/part-000000.npz")["features"] == np.load("plain.npz")["features"]).all()
 
 
 def test_an_object_store_to_parquet_and_npz(two_nodes, workdir, tiny):

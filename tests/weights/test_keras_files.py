@@ -159,6 +159,38 @@ def test_a_notop_file_with_an_input_that_is_not_square(ending, tmp_path):
     np.testing.assert_allclose(found, model(pixels / 127.5 - 1), atol=5e-3)
 
 
+@pytest.mark.parametrize(
+    ("front", "pixels", "prepared"),
+    [
+        (
+            lambda: [layers.Normalization(mean=[-4, 2, 5], variance=[4000] * 3)],
+            "bgr-mean",
+            PIXELS[..., ::-1] - OXFORD_MEAN,
+        ),
+        (
+            lambda: [layers.Rescaling(255), layers.Normalization(mean=[120] * 3, variance=[4000] * 3)],
+            "rgb-0-1",
+            PIXELS / 255,
+        ),
+    ],
+)
+def test_layers_that_may_follow_other_preparation_dont_imply_the_pixels(base, front, pixels, prepared, tmp_path):
+    model = functional(keras, [*front(), base, *small_head()])
+    file = save(model, tmp_path / "model.keras")
+    with pytest.raises(UsageError, match="doesn't say how its pixels"):
+        load_weights(file)
+    assert_same_answers(load_weights(file, pixels=pixels), model(prepared))
+
+
+@pytest.mark.parametrize("ending", ["keras", "h5"])
+@pytest.mark.parametrize(("loss", "activation"), [("Binary", "sigmoid"), ("Categorical", "softmax")])
+def test_the_loss_says_what_bare_scores_are(base, loss, activation, ending, tmp_path):
+    model = sequential(keras, [base, layers.GlobalAveragePooling2D(), layers.Dense(3)])
+    model.compile("sgd", getattr(keras.losses, f"{loss}Crossentropy")(from_logits=True))
+    weights = load_weights(save(model, tmp_path / f"model.{ending}"), pixels="rgb-0-1")
+    assert_same_answers(weights, getattr(keras.ops, activation)(model(PIXELS / 255)))
+
+
 def test_float16(tmp_path):
     def half(filters, name):
         return [conv(keras, filters, dtype="float16")]

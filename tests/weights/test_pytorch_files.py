@@ -299,6 +299,13 @@ def test_class_names(read, checkpoint):
     assert [label.name for label in read(checkpoint).labels] == ["wasp", "ant", "moth"]
 
 
+def test_a_last_layer_may_have_more_units_than_the_checkpoint_names_but_not_fewer(read):
+    labels = read({"model": STATE, "class_to_idx": {"b": 1, "a": 0}}).labels
+    assert [label.name for label in labels] == ["a", "b", "class 2"]
+    with pytest.raises(UsageError, match="it names 4 classes but has 3"):
+        read({"model": STATE, "classes": list("abcd")})
+
+
 def test_class_names_with_a_missing_index_are_not_used(read):
     assert read({"model": STATE, "class_to_idx": {"a": 1, "b": 2, "c": 3}}).labels[0].name == "class 0"
 

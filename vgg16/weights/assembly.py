@@ -39,15 +39,25 @@ def assemble(model: ForeignModel, options: ImportOptions, shapes_only: bool = Fa
     first_kernel, mean = fold_pixels(convention, [] if shapes_only else on_pixels, convolutions[0][0])
     pairs = [(first_kernel, convolutions[0][1]), *convolutions[1:], *dense]
     arrays = dict(zip(architecture.weighted, pairs, strict=True))
-    return Weights(
-        arrays, architecture, mean, model.crop, labels_for(classes, options.class_names or model.class_names)
-    )
+    names = _saved_names(model.class_names, classes) if options.class_names is None else options.class_names
+    return Weights(arrays, architecture, mean, model.crop, labels_for(classes, names))
+
+
+def _saved_names(names: Sequence[str] | None, classes: int) -> Sequence[str] | None:
+    """A script that trains a few classes often leaves the last layer at its 1,000 units."""
+    if names is None:
+        return None
+    if len(names) > classes:
+        raise UsageError(f"it names {len(names):,} classes but has {classes:,}; give the right ones as `class_names`")
+    return [*names, *(f"class {index}" for index in range(len(names), classes))]
 
 
 def labels_for(classes: int, names: Sequence[str] | None) -> tuple[Label, ...]:
     """Raises UsageError unless there is one different name for each class."""
     if names is None:
         return imagenet_labels() if classes == 1000 else named_labels([f"class {i}" for i in range(classes)])
+    if not classes:
+        raise UsageError("the model has no head, and so no classes; leave out `class_names`")
     if len(names) != classes:  # a training folder may have gained a hidden folder since, or had it all along
         visible = [name for name in names if not name.startswith(".")]
         if len(visible) != classes:

@@ -70,7 +70,7 @@ def _explaining_errors(file: Path) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"can't use the weights file {file}: {error}") from error
+        raise type(error)(f"can't use the weights file {file}: {error}") from error
     except Vgg16Error as error:
         raise WeightsError(f"can't use the weights file {file}: {_one_line(error, _LONGEST_REASON)}") from error
     except ModuleNotFoundError as error:
@@ -118,6 +118,8 @@ def _reader_for(file: Path) -> Reader:
         raise WeightsError("it is an HTML page, not the weights; open the link in a browser and save the file")
     if head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise WeightsError("it is a plain pickle; save the model with torch.save, or with Keras's model.save")
+    if file.suffix in (".onnx", ".tflite", ".pb", ".caffemodel"):
+        raise WeightsError(f"a {file.suffix} file can't be read; use the PyTorch or Keras file of the same model")
     raise WeightsError("it is not in a known format; use a .pth, .keras, .h5, .safetensors, .npy or .npz file")
 
 

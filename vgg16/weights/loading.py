@@ -145,8 +145,8 @@ def _unpickle_whole(arrays: dict, description: dict, entry_name: str | None, fil
 
 def _pickle_for_worker(weights: Weights) -> tuple[Any, ...]:
     """A worker process opens its pickle at once, so it can map the same entry instead of getting a copy."""
-    if weights.entry_name and stored.exists(weights.entry_name):
-        return stored.open_entry, (weights.entry_name, weights.file)
+    if weights.origin and weights.entry_name and stored.exists(weights.entry_name):
+        return stored.open_entry, (weights.entry_name, weights.file, weights.origin.options)
     return _pickle_whole(weights)
 
 

@@ -67,6 +67,8 @@ def _from_text(file: PathLike) -> tuple[str, ...]:
         text = "\0"
     if "\0" in text:
         raise UsageError(f"{file} is not UTF-8 text with one class name a line; save it as UTF-8")
+    if not text.strip():
+        raise UsageError(f"{file} is empty; it should have one class name a line")
     return tuple(line.strip() for line in text.split("\n") if line.strip())
 
 

@@ -10,6 +10,8 @@ from vgg16.weights.model import OXFORD_MEAN
 from vgg16.weights.steps import Step
 
 _TORCH_MEAN, _TORCH_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_LARGEST_SHRINKING = 0.01  # 1 / 255 and 1 / 127.5 are under it, and one over the pixels' spread is not
+_LEAST_CENTRE = 50  # the pixel value that becomes 0
 
 
 class Convention(NamedTuple):
@@ -38,7 +40,7 @@ CONVENTIONS = {
 
 def choose_convention(own_steps: Sequence[Step], implied: str | None, given: str | None) -> str:
     """What the model's input takes, ahead of its `own_steps` on the pixels. Raises UsageError if nobody says."""
-    scaling = next(filter(_expects_0_to_255, own_steps), None)
+    scaling = _step_that_expects_0_to_255(own_steps)
     if scaling is not None:
         if given not in (None, "rgb-0-255"):
             raise UsageError(f"the model prepares its own pixels in layer {scaling.name}; leave out `pixels`")
@@ -73,8 +75,17 @@ def fold_pixels(name: str, own_steps: Sequence[Step], kernel: np.ndarray) -> tup
     return kernel, tuple(round(float(value), 4) + 0.0 for value in mean)  # adding 0.0 turns -0.0 into 0.0
 
 
-def _expects_0_to_255(step: Step) -> bool:
-    """Whether a step shrinks or shifts pixels by far more than would suit ones that were already scaled."""
-    if step.kind != "scale" or step.kernel is None:
-        return False
-    return bool(np.abs(step.kernel).max() < 0.1 or (step.bias is not None and np.abs(step.bias).max() > 10))
+def _step_that_expects_0_to_255(steps: Sequence[Step]) -> Step | None:
+    """The step by which the pixels have been shrunk or centred as suits only those that nothing else has prepared.
+
+    A normalisation that learnt a centre near 0 shrinks them too, but they may have come to it with a mean taken off.
+    """
+    scale, offset = np.ones(3), np.zeros(3)
+    for step in steps:
+        if step.kind == "scale":
+            factor, shift = step.per_channel(3)
+            scale, offset = scale * factor, offset * factor + shift
+            only_shrinks = not offset.any() and np.abs(scale).max() < _LARGEST_SHRINKING
+            if only_shrinks or (-offset * np.sign(scale) > _LEAST_CENTRE * np.abs(scale)).all():
+                return step
+    return None

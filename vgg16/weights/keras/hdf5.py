@@ -12,7 +12,7 @@ from vgg16.errors import WeightsError
 from vgg16.weights.keras.heaps import HeapCheckingFile
 from vgg16.weights.model import check_unpacked_size, stand_in
 
-_ATTRIBUTES = ("model_config", "backend", "layer_names", "weight_names", "name")
+_ATTRIBUTES = ("model_config", "training_config", "backend", "layer_names", "weight_names", "name")
 _TRAINING_STATE = re.compile(r"(^|/)_?(optimizer(_weights)?|(compile_)?metrics)/|seed_generator|StateVar")
 
 
