@@ -217,7 +217,7 @@ def test_a_weights_only_file_is_asked_for_what_it_lacks(colours):
     write_by_name("own.h5", stock_names(model(head="fc", size=70)))
     with pytest.raises(UsageError, match="from 64 to 95 if it is square; give it as `size`"):
         load_weights("own.h5", pixels="bgr-mean")
-    with pytest.raises(UsageError, match="no class 'blue'.*`class_names`"):
+    with pytest.raises(UsageError, match=r"no class 'blue'.*`class_names`"):
         evaluate(Classifier(load_weights("own.h5", pixels="bgr-mean", size=70)), "data")
     done = run("train", "data", "-o", "new.safetensors", "--weights", "own.h5", "--pixels", "bgr-mean", "--size", 70)
     assert done.returncode == 0 and load_weights("new.safetensors").architecture.size == 70

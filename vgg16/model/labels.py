@@ -80,6 +80,8 @@ class LabelFinder:
             return matches[0]
         if matches:
             raise UsageError(f"{name!r} names several classes; use an id: {self._list(matches)}")
+        if self._labels and self._labels[0].id == "class 0":
+            raise UsageError(f"the model has no class {name!r}, as its file names none; give them as `class_names`")
         from difflib import get_close_matches
 
         near = [known for known in self._names if fold(name) in known.split()][:5]
