@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from vgg16.output.data_frame import to_dataframe as to_dataframe
     from vgg16.output.embeddings import save_embeddings as save_embeddings
     from vgg16.output.report import write_report as write_report
+    from vgg16.search import find as find
+    from vgg16.search import find_like as find_like
+    from vgg16.search import sort_photos as sort_photos
     from vgg16.training import train as train
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
@@ -45,10 +48,13 @@ _MODULE_OF = {
     "embed": "inference.embedding",
     "evaluate": "evaluation",
     "export": "exporting",
+    "find": "search",
     "find_images": "images.folders",
+    "find_like": "search",
     "load_weights": "weights",
     "look_up": "inference.words",
     "save_embeddings": "output.embeddings",
+    "sort_photos": "search",
     "summarise": "model.summary",
     "to_dataframe": "output.data_frame",
     "train": "training",

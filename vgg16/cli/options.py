@@ -46,6 +46,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def probability(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number such as 0.8 or 80%, not {text[:40]!r}") from None
+
+
 def scale_list(text: str) -> list[int]:
     return [positive(part.strip()) for part in text.split(",")]
 
@@ -58,6 +65,12 @@ def named_outputs(options: argparse.Namespace) -> dict[str, str]:
 
 def add_overwrite(parser: Any) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+
+
+def add_no_store(parser: Any) -> None:
+    parser.add_argument(
+        "--no-store", dest="store", action="store_false", help="neither use nor keep what was computed from each photo"
+    )
 
 
 def add_resume_or_overwrite(parser: Any) -> None:

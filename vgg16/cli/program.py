@@ -18,6 +18,8 @@ from vgg16.text import printable
 VERBS = {
     "classify": "print the most likely labels of photos and folders",
     "labels": "list the classes that a word covers",
+    "find": "print the photos that show something, or look like an example",
+    "sort": "copy photos into a folder for each group",
     "summary": "print each layer's shape, parameters and cost",
     "evaluate": "measure accuracy on labelled photos",
     "embed": "save a layer's output for each photo",
@@ -25,6 +27,7 @@ VERBS = {
     "export": "write the weights for other tools",
     "download": "fetch and prepare the weights ahead of time",
 }
+_VERBS_THAT_NEED_NO_READER = ("download", "serve", "sort")
 
 
 def main() -> NoReturn:
@@ -66,7 +69,7 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         parser.add_argument("--version", action="version", version=f"vgg16-classify {__version__}")
         module.add_options(parser)
         options = parser.parse_intermixed_args(words)
-        if not has_output and verb != "download" and not named_outputs(options):
+        if not has_output and verb not in _VERBS_THAT_NEED_NO_READER and not named_outputs(options):
             raise UsageError("standard output is closed, so the answer would be lost")
         if named_outputs(options):
             streams.finish_without_reader()

@@ -127,11 +127,18 @@ def _walk(top: str, found: Found) -> None:
             continue
         seen.add(folder)
         for entry in entries:
-            is_folder = os.path.isdir(entry)
+            is_folder = _is_folder(entry)
             if not is_hidden(entry.name) and (is_folder or _is_image(entry.path)):
                 stack.append((entry.path, is_folder))
             else:
                 found.others[kind_of(entry.name)] += 1
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()  # the listing already knows, which spares asking about each file
+    except OSError:  # a link that leads to itself
+        return False
 
 
 def _is_image(path: str) -> bool:

@@ -68,9 +68,12 @@ class LineFormat(Format):
                 stream.flush()
 
         if not is_continued:
-            is_new_file = stream.seekable() and not stream.isatty() and stream.tell() == 0
-            put(self.file_start + self.header() if is_new_file else self.header())
+            put(self.start_for(stream) + self.header())
         yield ResultWriter(lambda result: put(self.encode(result)))
+
+    def start_for(self, stream: IO[bytes]) -> str:
+        is_new_file = stream.seekable() and not stream.isatty() and stream.tell() == 0
+        return self.file_start if is_new_file else ""
 
     @classmethod
     def fitting(cls, lines: list[str]) -> "LineFormat":
