@@ -223,6 +223,12 @@ def test_a_weights_only_file_is_asked_for_what_it_lacks(colours):
     assert done.returncode == 0 and load_weights("new.safetensors").architecture.size == 70
 
 
+def test_the_summary_of_an_oblong_file_that_lacks_its_size():
+    write_by_name("own.h5", stock_names(model("oblong")))
+    assert "give it as --size" in run("summary", "own.h5").err
+    assert "[1, 1, 3, 32]" in run("summary", "own.h5", "--size", "40x100").out
+
+
 def test_a_model_with_no_head_embeds_and_trains_but_names_no_class(colours):
     file = saved(model("notop"))
     assert "fc6" not in summarise(load_weights(file).architecture)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vgg16.cli.options import add_import_options, add_overwrite, input_size, positive
-from vgg16.errors import UsageError
+from vgg16.errors import UnknownSizeError, UsageError
 from vgg16.files import claimed
 from vgg16.model.architecture import NAMES, Architecture
 from vgg16.model.family import summarise_family
@@ -69,4 +69,8 @@ def _architecture(options: Namespace) -> Architecture:
     from vgg16.weights.formats import read_architecture
     from vgg16.weights.options import import_options
 
-    return read_architecture(Path(name), import_options(options.pixels, None, options.class_names, options.activation))
+    given = import_options(options.pixels, None, options.class_names, options.activation)
+    try:  # --size changes the table, and stands for the file's own only if that can't be worked out
+        return read_architecture(Path(name), given)
+    except UnknownSizeError:
+        return read_architecture(Path(name), replace(given, size=options.size))

@@ -65,7 +65,7 @@ def embed(
             parts.append(probabilities(part, architecture.activation) if asked_name == _PREDICTIONS else part)
         return Embedding(outcome.path, np.concatenate(parts), None, weights_file, provenance)
 
-    return map(as_embedding, classifier.layer_outputs(images, list(dict.fromkeys(names))))
+    return map(as_embedding, classifier.layer_outputs(images, names))
 
 
 def layer_list(architecture: Architecture, layer: str | Sequence[str] | None) -> list[str]:

@@ -97,13 +97,14 @@ def _input_size(model: ForeignModel, options: ImportOptions, head: Head, shapes_
     is_free = head.kind != "fc" or head.is_adaptive  # any size will run
     if size is None:
         side = isqrt(head.cells) * STRIDE
-        if head.kind == "none" or side == _USUAL_SIZE[0] or (shapes_only and head.kind != "fc"):
+        is_square = isqrt(head.cells) ** 2 == head.cells
+        if head.kind == "none" or (is_square and side == _USUAL_SIZE[0]) or (shapes_only and head.kind != "fc"):
             size = _USUAL_SIZE
-        elif shapes_only:
+        elif shapes_only and is_square:
             size = side, side
         else:
-            is_square = not is_free and isqrt(head.cells) ** 2 == head.cells
-            hint = f", which is from {side} to {side + STRIDE - 1} if it is square" if is_square else ""
+            has_hint = is_square and not is_free
+            hint = f", which is from {side} to {side + STRIDE - 1} if it is square" if has_hint else ""
             raise UnknownSizeError(f"the file doesn't say what size it was trained on{hint}; give it as `size`")
     if max(size) > MAX_SIZE or min(size) < STRIDE:
         raise WeightsError(f"its input is {size[0]:,} × {size[1]:,}, and a side must be from {STRIDE} to {MAX_SIZE:,}")
