@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 from vgg16 import Classifier, find, find_images
@@ -32,10 +32,9 @@ paths = find_images(options.photos).paths
 def run(*words):
     """Seconds, and the most memory in MB."""
     start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "vgg16", *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, child.stderr.read()
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    command = ["time", "--format", "%M", sys.executable, "-m", "vgg16", *words]  # GNU time
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
 
 
 def ask(folder):
@@ -60,8 +59,7 @@ def make_large(folder):
     with Store() as store:
         values = {kind: dict(store.values(kind, paths, None)) for kind in kinds}
         rows = cycle(Outcome(None, {kind: values[kind][n] for kind in kinds}) for n in range(len(paths)))
-        for _ in store.values(kinds[0], list(map(str, links)), lambda missing: (next(rows) for _ in missing)):
-            pass
+        list(store.values(kinds[0], list(map(str, links)), lambda missing: islice(rows, len(missing))))
 
 
 if options.part == "first":

@@ -23,7 +23,7 @@ def run(*words, **options):
     """Run the command line as a user would."""
     options.setdefault("input", b"")
     done = subprocess.run([*VGG16, *map(str, words)], capture_output=True, timeout=600, **options)
-    done.out, done.err = done.stdout.decode(), done.stderr.decode()
+    done.out, done.err = done.stdout.decode(errors="surrogateescape"), done.stderr.decode()
     assert "Traceback" not in done.err, done.err
     return done
 

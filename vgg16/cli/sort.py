@@ -6,6 +6,7 @@ examples:
   vgg16 sort photos/ --into sorted/ --weights flowers.safetensors --link
 """
 
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 
@@ -53,9 +54,8 @@ def run(options: Namespace, held: ExitStack) -> int:
         progress=with_progress,
     )
     if options.dry_run:
-        for placement in done.placements:
-            if not placement.was_there:
-                print(printable(f"{placement.path} -> {placement.destination}"))
+        new = (placement for placement in done.placements if not placement.was_there)
+        sys.stdout.write("".join(printable(f"{each.path} -> {each.destination}") + "\n" for each in new))
     if done.placements:
         print(done)
     if earlier := sum(1 for placement in done.placements if placement.was_there):

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import stat
 import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 from vgg16.cache import checksum
+from vgg16.files import identity
 
 UNFINISHED_COPY = ".partial-copy"
 _MOST_NAME_BYTES = 240  # leaves room for a number within the usual 255
@@ -24,9 +26,9 @@ class Names:
         """The name as it is, or else with -2, -3 and so on before its ending."""
         name = stem + ending
         wanted = _as_compared(name)
-        while len(os.fsencode(stem + ending)) > _MOST_NAME_BYTES and stem:
-            stem = stem[:-1]
         while _as_compared(name) in self._taken:
+            while stem and len(os.fsencode(stem + ending)) > _MOST_NAME_BYTES:
+                stem = stem[:-1]
             self._last_number[wanted] += 1
             name = f"{stem}-{self._last_number[wanted]}{ending}"
         self._taken.add(_as_compared(name))
@@ -40,22 +42,24 @@ class Destination:
         self._folder = folder
         names = sorted(os.listdir(folder)) if folder.exists() else []
         self._names = Names(names)
-        self._links: dict[str, list[str]] = defaultdict(list)  # by what they point to
+        self._links: dict[object, list[str]] = defaultdict(list)  # by the file that they lead to
         self._unread: dict[int, list[str]] = defaultdict(list)  # by size
         self._copies: dict[str, list[str]] = defaultdict(list)  # by checksum
         for name in names:
-            path = folder / name
-            if path.is_symlink():
-                self._links[os.path.realpath(path)].append(name)
-            elif path.is_file() and not name.startswith("."):
-                self._unread[path.stat().st_size].append(name)
+            path = os.path.join(folder, name)
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                with suppress(OSError):  # its photo is gone
+                    self._links[identity(path)].append(name)
+            elif stat.S_ISREG(status.st_mode) and name != UNFINISHED_COPY:
+                self._unread[status.st_size].append(name)
         self._sizes = set(self._unread)
 
     def place_for(self, source: str, link: bool) -> tuple[Path, bool]:
         """Where a photo goes, and whether it is there already. Raises OSError if the photo can't be read."""
         name = os.path.basename(source)
         # A link never stands in for a copy, as the user may go on to delete the original.
-        present = self._links[os.path.realpath(source)] if link else []
+        present = self._links[identity(source)] if link and self._links else []
         present = present or self._copies_of(source)
         if not present:
             return self._folder / self._names.new(*os.path.splitext(name)), False
@@ -64,6 +68,8 @@ class Destination:
         return self._folder / chosen, True
 
     def _copies_of(self, source: str) -> list[str]:
+        if not self._sizes:
+            return []
         size = os.path.getsize(source)
         if size not in self._sizes:
             return []
