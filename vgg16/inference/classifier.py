@@ -125,6 +125,17 @@ class Classifier:
         """Whether results say when an image is unlike every class, as those of a trained model do."""
         return FAMILIAR in self.weights.arrays
 
+    def live(self) -> "Classifier":
+        """A twin on the same engine, for images that arrive when they please, as from a pipe or a server's clients.
+
+        Each result comes as soon as it is ready, however long the next image takes to arrive, since another thread
+        reads `images`. Images that are already waiting go through the network together, even if different threads
+        asked for them. Make it after any fork.
+        """
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _pipeline=self._pipeline.live())
+        return twin
+
     def classify(self, image: Source) -> Result:
         """Classify one image.
 

@@ -1,11 +1,14 @@
 """The one streaming path from sources to engine outputs: lazy, ordered and bounded."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
 from math import ceil
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -24,6 +27,7 @@ _Taken = Source | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
 _MOST_OUTPUT_FLOATS = 4_000_000
+_BATCHES_AHEAD = 3  # for each thread, of a live caller's images
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,22 @@ class Outcome(Generic[T]):
     preview: Any = None
 
 
+@dataclass(eq=False)
+class _Task:
+    """One image on its way through."""
+
+    source: _Taken
+    job: Job
+    outcome: Outcome
+    views: list[View] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Pipeline:
     engine: Engine
     threads: int
     batch_size: int
-    bit_depth: int | None = None
+    bit_depth: int | None
 
     def with_output_size(self, floats: int) -> "Pipeline":
         """The same pipeline, with batches small enough for this many floats of output an image."""
@@ -82,26 +96,34 @@ class Pipeline:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
+    def live(self) -> "LivePipeline":
+        return LivePipeline(self.engine, self.threads, self.batch_size, self.bit_depth, _Line(self.threads))
+
     def _process(self, batch: list[_Taken], job: Job[T], threads: int) -> list[Outcome[T]]:
-        outcomes: list[Outcome[T]] = [Outcome(path_of(source)) for source in batch]
-        prepared = []
-        for source, outcome in zip(batch, outcomes, strict=True):
+        tasks = [_Task(source, job, Outcome(path_of(source))) for source in batch]
+        self._complete([task for task in tasks if self._prepare(task)], job.layers, threads)
+        return [task.outcome for task in tasks]
+
+    def _prepare(self, task: _Task) -> bool:
+        """Make the task's views, or else note its error and return False."""
+        try:
+            if isinstance(task.source, ImageError):
+                raise task.source
+            picture = load_picture(task.source, task.job.short_side, self.bit_depth)
+            if task.job.preview:
+                task.outcome.preview = task.job.preview(picture)
+            task.views = task.job.views(picture)
+        except ImageError as error:
+            task.outcome.error = str(error)
+        return task.outcome.error is None
+
+    def _complete(self, tasks: Sequence[_Task], layers: Sequence[str], threads: int) -> None:
+        outputs = iter(self._run([view.pixels for task in tasks for view in task.views], layers, threads))
+        for task in tasks:
             try:
-                if isinstance(source, ImageError):
-                    raise source
-                picture = load_picture(source, job.short_side, self.bit_depth)
-                if job.preview:
-                    outcome.preview = job.preview(picture)
-                prepared.append((outcome, job.views(picture)))
+                task.outcome.value = task.job.finish(task.views, list(islice(outputs, len(task.views))))
             except ImageError as error:
-                outcome.error = str(error)
-        outputs = iter(self._run([view.pixels for _, views in prepared for view in views], job.layers, threads))
-        for outcome, views in prepared:
-            try:
-                outcome.value = job.finish(views, list(islice(outputs, len(views))))
-            except ImageError as error:
-                outcome.error = str(error)
-        return outcomes
+                task.outcome.error = str(error)
 
     def _run(self, views: list[np.ndarray], layers: Sequence[str], threads: int) -> list[Arrays]:
         """Views of one shape go through the engine together."""
@@ -115,6 +137,111 @@ class Pipeline:
                 for row, place in enumerate(batch):
                     outputs[place] = {name: array[row] for name, array in found.items()}
         return outputs
+
+
+@dataclass(eq=False)
+class _Ticket:
+    """A task that waits for a worker. Those of one `kind` can share a batch."""
+
+    task: _Task
+    batch_size: int
+    done: Future[Outcome] = field(default_factory=Future)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        return self.batch_size, *self.task.job.layers
+
+
+class _Line:
+    """The tickets of all a live pipeline's callers, and the workers that serve them."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
+        self._lock = threading.Lock()
+        self._waiting: deque[_Ticket] = deque()
+        self.workers = 0
+
+    def join(self, ticket: _Ticket, serve: Callable[[_Ticket], None]) -> None:
+        with self._lock:
+            self._waiting.append(ticket)
+            if self.workers < self._threads:
+                self.workers += 1
+                self._pool.submit(self._work, serve)
+
+    def next_like(self, ticket: _Ticket) -> _Ticket | None:
+        with self._lock:
+            found = next((other for other in self._waiting if other.kind == ticket.kind), None)
+            if found:
+                self._waiting.remove(found)
+            return found
+
+    def _work(self, serve: Callable[[_Ticket], None]) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self.workers -= 1
+                    return
+                ticket = self._waiting.popleft()
+            serve(ticket)
+
+
+@dataclass(frozen=True)
+class LivePipeline(Pipeline):
+    """For images that arrive when they please, from any number of callers. It batches only what is already waiting."""
+
+    line: _Line
+
+    def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+        """Another thread waits for the sources, so that no outcome is held back until the next one arrives."""
+        size = self.batch_size if job.one_view else 1
+        coming: SimpleQueue[Future[Outcome[T]] | BaseException | None] = SimpleQueue()
+        room, stopped = threading.Semaphore(_BATCHES_AHEAD * size * self.threads), threading.Event()
+
+        def feed() -> None:
+            try:
+                for source in sources:
+                    taken = _take(source, job.short_side, self.bit_depth)
+                    ticket = _Ticket(_Task(taken, job, Outcome(path_of(taken))), size)
+                    self.line.join(ticket, self._serve)
+                    coming.put(ticket.done)
+                    room.acquire()
+                    if stopped.is_set():
+                        break
+                coming.put(None)
+            except BaseException as error:  # the caller gets it in its turn
+                coming.put(error)
+
+        threading.Thread(target=feed, daemon=True).start()
+        try:
+            while (item := coming.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item.result()
+                room.release()
+        finally:
+            stopped.set()
+            room.release()
+
+    def _serve(self, first: _Ticket) -> None:
+        """Decode tickets one by one, so that idle workers and late arrivals get their share, and then run them."""
+        batch: list[_Ticket] = []
+        for ticket in islice(chain([first], iter(partial(self.line.next_like, first), None)), first.batch_size):
+            try:
+                if self._prepare(ticket.task):
+                    batch.append(ticket)
+                else:
+                    ticket.done.set_result(ticket.task.outcome)
+            except BaseException as error:  # one caller's fault must not reach the others
+                ticket.done.set_exception(error)
+        try:
+            threads = self.threads // self.line.workers  # a lone image gets them all
+            self._complete([ticket.task for ticket in batch], first.task.job.layers, threads)
+        except BaseException as error:
+            for ticket in batch:
+                ticket.done.set_exception(error)
+        else:
+            for ticket in batch:
+                ticket.done.set_result(ticket.task.outcome)
 
 
 def _take(source: Source, short_side: int, bit_depth: int | None) -> _Taken:
