@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from vgg16.search import find as find
     from vgg16.search import find_like as find_like
     from vgg16.search import sort_photos as sort_photos
+    from vgg16.server import serve as serve
     from vgg16.training import train as train
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
@@ -54,6 +55,7 @@ _MODULE_OF = {
     "load_weights": "weights",
     "look_up": "inference.words",
     "save_embeddings": "output.embeddings",
+    "serve": "server",
     "sort_photos": "search",
     "summarise": "model.summary",
     "to_dataframe": "output.data_frame",

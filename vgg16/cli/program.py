@@ -24,6 +24,7 @@ VERBS = {
     "evaluate": "measure accuracy on labelled photos",
     "embed": "save a layer's output for each photo",
     "train": "train on your own classes",
+    "serve": "answer over HTTP, with a page for exploring the network",
     "export": "write the weights for other tools",
     "download": "fetch and prepare the weights ahead of time",
 }

@@ -1,0 +1,104 @@
+"""What the server does with an image, with no HTTP in it. Each request calls from a thread of its own."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from vgg16.errors import ImageError, UsageError, require_within
+from vgg16.images.decoders import open_file
+from vgg16.images.opened import Request
+from vgg16.images.sources import Source
+from vgg16.inference.classifier import Classifier
+from vgg16.inference.embedding import embed, layer_list
+from vgg16.inference.ranking import Ranker
+from vgg16.model.groups import groups_for
+from vgg16.model.summary import summarise
+from vgg16.server.limits import MAX_EMBEDDING_VALUES, Limits, Refusal
+from vgg16.threads import usable_cores
+
+_QUICK_PIXELS = 4_000_000  # decoding up to this many takes about as long as the network does
+
+
+class Service:
+    """Options come as the text that the client sent. Methods raise UsageError, ImageError or Refusal."""
+
+    def __init__(self, classifier: Classifier, limits: Limits) -> None:
+        self.classifier, self._limits = classifier.live(), limits
+        self._large_pictures = threading.Semaphore(classifier.settings.threads or usable_cores())
+        self._ranker = lru_cache(maxsize=64)(self._make_ranker)
+
+    def classify(self, image: Source, top_k: str | None = None, groups: str | None = None) -> dict[str, Any]:
+        self.classifier.weights.require_head()
+        ranker = self._ranker(top_k, groups)
+        [outcome] = self.classifier.score_many([image])
+        if outcome.error:
+            raise ImageError(outcome.error)
+        return ranker.result(outcome).as_dict()
+
+    def embed(self, image: Source, layer: str | None = None, pool: str = "none") -> dict[str, Any]:
+        architecture = self.classifier.weights.architecture
+        names = [
+            architecture.output_layer if name == "predictions" else name for name in layer_list(architecture, layer)
+        ]
+        shapes = [architecture.layer(name).shape for name in names]
+        values = sum(prod(shape) if pool == "none" else shape[-1] for shape in shapes)
+        if values > MAX_EMBEDDING_VALUES:
+            raise UsageError(f"{values:,} values are past the limit of {MAX_EMBEDDING_VALUES:,}; try `pool=average`")
+        [embedding] = embed(self.classifier, [image], layer, pool)
+        if embedding.vector is None:
+            raise ImageError(embedding.error)
+        if not np.isfinite(embedding.vector).all():  # JSON has no way to write them
+            raise ImageError("the network overflowed on this image; check the weights")
+        return {"path": None, "embedding": embedding.vector.tolist(), "error": None}
+
+    def description(self) -> dict[str, Any]:
+        """The model and how it is run. It names no file."""
+        classifier, weights = self.classifier, self.classifier.weights
+        return {
+            "architecture": weights.architecture.name,
+            "fingerprint": weights.fingerprint,
+            "input_shape": [*weights.architecture.input_shape, 3],
+            "parameters": weights.architecture.parameters,
+            "activation": weights.architecture.activation,
+            "engine": classifier.engine,
+            "protocol": classifier.protocol.name,
+            "crop": classifier.protocol.recipe,
+            "top_k": classifier.top_k,
+            "groups": [group.name for group in classifier.groups],
+            "limits": asdict(self._limits),
+            "layers": [asdict(row) for row in summarise(weights.architecture)],
+            "classes": [{"index": i, "id": label.id, "label": label.name} for i, label in enumerate(weights.labels)],
+        }
+
+    @contextmanager
+    def opened(self, data: bytes) -> Iterator[Source]:
+        """Check an image's size. A large one is decoded here, a few at a time, where no batch has to wait for it."""
+        side = max(self.classifier.protocol.scales)
+        try:
+            header = open_file(io.BytesIO(data), Request(side, 3 * side, self.classifier.settings.bit_depth))
+        except Exception as error:
+            self.classifier.picture_of(data)  # it meets the same fault, and puts it into words
+            raise ImageError("file is damaged") from error
+        (width, height), cost, most = header.size, header.cost, self._limits.max_megapixels
+        del header
+        if width * height > most * 10**6:
+            raise Refusal(413, f"{width:,} × {height:,} pixels is past the limit of {most} megapixels")
+        if cost <= _QUICK_PIXELS:
+            yield data
+        else:
+            with self._large_pictures:
+                yield self.classifier.picture_of(data)
+
+    def _make_ranker(self, top_k: str | None, groups: str | None) -> Ranker:
+        weights, count = self.classifier.weights, self.classifier.settings.top_k
+        if top_k is not None:
+            require_within("`top_k`", int(top_k) if top_k.isdecimal() else top_k, 1, 10**9)
+            count = int(top_k)
+        return Ranker(weights, count, self.classifier.groups if groups is None else groups_for(weights.labels, groups))
