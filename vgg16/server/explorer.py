@@ -17,7 +17,8 @@ from vgg16.inference.ranking import Ranker
 
 _CLASSES_SHOWN, _UNITS_LISTED, _MOST_MAPS = 5, 8, 512
 _MAP_SIDE = 112
-_KEY = np.array([(20, 12, 60), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+# Close to viridis, as in the figures. Over a grey photo all colour is evidence, whatever the subject's own colour.
+_KEY = np.array([(40, 10, 70), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
 
 class Explorer:
