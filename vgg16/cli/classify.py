@@ -3,6 +3,7 @@
 examples:
   vgg16-classify photo.jpg
   vgg16-classify photos/ -o results.csv --report report.html
+  find photos -name '*.jpg' | vgg16-classify --files-from - --format jsonl
   vgg16-classify photo.jpg --trace --plot figure.png --explain
 """
 
@@ -19,6 +20,7 @@ from vgg16.cli.models import add_engine, add_protocol, classifier_for
 from vgg16.cli.options import add_resume_or_overwrite, positive
 from vgg16.cli.outputs import other_inputs, require_different_outputs
 from vgg16.cli.paths import add_paths, images_for, sources
+from vgg16.cli.pipe import PathPipe, is_piped
 from vgg16.errors import UsageError
 from vgg16.files import claimed
 from vgg16.images.folders import Found
@@ -57,7 +59,8 @@ def run(options: Namespace, held: ExitStack) -> int:
         raise UsageError("Parquet is not text, so it needs a file: add -o FILE")
     if options.explain and not (options.paths or options.files_from):  # `--explain photo.jpg`
         options.paths, options.explain = [options.explain], ""
-    found = images_for(options)
+    pipe = PathPipe(options) if is_piped(options) else None
+    found = Found() if pipe else images_for(options)
     inputs = [*found.paths, *other_inputs(options)]
     require_different_outputs(options)
     if options.output:
@@ -71,8 +74,14 @@ def run(options: Namespace, held: ExitStack) -> int:
     with ExitStack() as stack:
         drawing.start(classifier, stack)
         writer, paths, changes = stack.enter_context(_writer(options, classifier, found))
+        if pipe:
+            if pipe.is_silent():  # the wait can hide what a first answer would otherwise pay for
+                classifier.prepare()
+            results = classifier.live().classify_with_previews(pipe.sources(), drawing.preview)
+        else:
+            results = classifier.classify_with_previews(sources(paths), drawing.preview)
         progress, to_terminal = ProgressBar(len(paths)), sys.stdout.isatty() and not options.output
-        for result, preview in progress.over(classifier.classify_with_previews(sources(paths), drawing.preview)):
+        for result, preview in progress.over(results):
             picture, jpeg = preview or (None, None)
             traces = classifier.trace(picture) if options.trace and picture else []
             with progress.hidden(bool(traces or result.error) or to_terminal):
@@ -82,6 +91,8 @@ def run(options: Namespace, held: ExitStack) -> int:
                 if result.error and options.output:
                     notice(f"{result.path}: {result.error}")
             drawing.add(result, picture, jpeg, traces)
+    if pipe:
+        return closing_summary("Classified", pipe.images, writer.failed, pipe.others)
     return closing_summary("Classified", len(found.paths), writer.failed, found.others, changes)
 
 

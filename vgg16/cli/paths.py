@@ -18,10 +18,14 @@ def add_paths(parser: ArgumentParser) -> None:
     parser.add_argument("--files-from", metavar="FILE", help="read one path a line; - is standard input")
 
 
-def named_paths(options: Namespace) -> list[str]:
-    paths = list(options.paths)
-    if [*paths, options.files_from].count("-") > 1:
+def argument_paths(options: Namespace) -> list[str]:
+    if [*options.paths, options.files_from].count("-") > 1:
         raise UsageError("standard input can be read only once")
+    return list(options.paths)
+
+
+def named_paths(options: Namespace) -> list[str]:
+    paths = argument_paths(options)
     if options.files_from == "-":
         return paths + read_path_list(sys.stdin.buffer.read())
     if options.files_from:
