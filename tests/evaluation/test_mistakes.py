@@ -112,6 +112,8 @@ def test_groups_are_scored_by_their_names_or_by_their_classes(photos, tiny):
         assert sorted(evaluate(grouped, "photos", labels).pairs.elements()) == expected
     done = run("evaluate", "photos", "--labels", "labels.csv", "--groups", ",".join(words), "--format", "json")
     assert [row["label"] for row in json.loads(done.out)["classes"]] == names
+    report_mistakes(grouped, evaluate(grouped, "photos", "labels.csv"), "wrong.html")
+    assert Path("wrong.html").read_text().count('"note": "Labelled ') == sum(t != a for t, a in expected) > 0
 
 
 def test_everyday_words_count_as_the_group_that_holds_them():

@@ -1,5 +1,7 @@
 """Each wrong photo, most confidently wrong first: as a table, or as a page to look through."""
 
+from dataclasses import replace
+
 from vgg16.evaluation.scores import Evaluation, Mistake
 from vgg16.files import PathLike, claimed
 from vgg16.inference.classifier import Classifier
@@ -55,8 +57,10 @@ def report_mistakes(classifier: Classifier, evaluation: Evaluation, path: PathLi
     ]
     title = f"Mistakes: {len(rows):,} of {evaluation.images:,} photos"
     rows += [(failure, "") for failure in evaluation.failures]
+    # The page looks the answers' indices up among the labels, and a group's index is no class's.
+    weights = replace(classifier.weights, labels=()) if classifier.groups else classifier.weights
     with claimed(path, overwrite, evaluation.inputs):
-        write_listing(path, classifier.weights, rows, title, classifier.settings.bit_depth)
+        write_listing(path, weights, rows, title, classifier.settings.bit_depth)
 
 
 def _rank_of_truth(mistake: Mistake) -> int | None:
