@@ -30,7 +30,9 @@ def assert_same_answers(classifier, found):
 
 
 @pytest.mark.parametrize("path", ["model.keras", "model.onnx"])
-@pytest.mark.parametrize(("name", "head"), [*((name, "fc") for name in NAMES), ("dfrnn", "pooled")])
+@pytest.mark.parametrize(
+    ("name", "head"), [*((name, "fc") for name in NAMES), ("dfrnn", "pooled"), ("vgg16", "moments")]
+)
 def test_every_architecture_runs_in_the_formats_own_runtime(name, head, path):
     classifier = Classifier(random_weights(Architecture(name, classes=6, size=64, width=1 / 8, head=head)))
     export(path, classifier.weights)

@@ -44,7 +44,7 @@ def test_graph_equals_plain_numpy(tiny):
     )
 
 
-@pytest.mark.parametrize(("name", "head"), [*((name, "fc") for name in NAMES), ("vgg16", "pooled")])
+@pytest.mark.parametrize(("name", "head"), [*((name, "fc") for name in NAMES), ("vgg16", "moments")])
 def test_engines_agree_on_every_layer(name, head):
     weights = random_weights(Architecture(name, classes=6, size=64, width=1 / 8, head=head))
     native, graph = (Classifier(weights, engine=engine) for engine in ("native", "tensorflow"))

@@ -155,7 +155,7 @@ def test_each_class_has_its_heat_on_its_own_half(real):
         Explainer(classifier, "crane")
 
 
-@pytest.mark.parametrize("head", ["fc", "pooled"])
+@pytest.mark.parametrize("head", ["fc", "pooled", "moments"])
 @pytest.mark.parametrize("engine", ["native", "tensorflow"])
 def test_heat_follows_tensorflows_gradient(head, engine):
     import tensorflow as tf

@@ -366,7 +366,7 @@ def test_preprocess_input_as_tf_keras_writes_it(tmp_path):
     assert read_weights(tmp_path / "file").fingerprint == replace(STOCK, crop="squash").fingerprint
 
 
-@pytest.mark.parametrize("options", [{"name": "dfrnn"}, {"name": "vgg11-lrn"}, {"head": "pooled"}])
+@pytest.mark.parametrize("options", [{"name": "dfrnn"}, {"name": "vgg11-lrn"}, {"head": "moments"}])
 def test_our_own_export_comes_back_whole(options, tmp_path):
     original = random_weights(Architecture(classes=3, size=32, width=1 / 16, **options))
     export(tmp_path / "model.keras", original)

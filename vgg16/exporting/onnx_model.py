@@ -51,6 +51,9 @@ class _Graph:
         self.constants[name] = numpy_helper.from_array(np.ascontiguousarray(array, np.float32), name)
         return name
 
+    def integers(self, values: Any) -> str:
+        return self.node("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
+
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
@@ -78,6 +81,8 @@ class _Graph:
                 epsilon = self.constant("epsilon", np.array(table.FEATURE_EPSILON))
                 roots = [self.node("Sqrt", self.node("Add", source, epsilon)) for source in sources]
                 return self.node("Concat", *(self.node("LpNormalization", root) for root in roots), axis=1)
+            case "moments":
+                return self._moments(layer, sources[0])
             case "lrn":
                 alpha = table.LRN_ALPHA * table.LRN_WINDOW  # ONNX divides it by the window
                 return self.node(
@@ -85,6 +90,31 @@ class _Graph:
                 )
             case _:
                 raise ValueError(f"ONNX export can't write {layer.name}, a layer of kind {layer.kind!r}")
+
+    def _moments(self, layer: Layer, source: str) -> str:
+        """As the layer table describes it. `ratio`, the root squared over the matrix, tends to 1."""
+        channels = self.weights.architecture.layers[layer.sources[0]].channels
+        side = table.moment_channels(channels)
+        used = self.node("Slice", source, *map(self.integers, ([0], [channels // side * side], [1])))
+        folds = self.node("Reshape", used, self.integers([0, channels // side, side, -1]))
+        cells = self.node("ReduceSum", folds, self.integers([1]), keepdims=0)
+        products = self.node("MatMul", cells, self.node("Transpose", cells, perm=[0, 2, 1]))
+        epsilon = self.constant("epsilon", np.array(table.FEATURE_EPSILON))
+        trace = self.node("Add", self.node("ReduceSumSquare", cells, axes=[1, 2]), epsilon)
+        root = ratio = self.node("Div", products, trace)
+
+        def corrected(matrix: str, ratio: str) -> str:
+            kept = self.node("Mul", matrix, self.constant("three_halves", np.array(1.5)))
+            taken = self.node("Mul", self.node("MatMul", matrix, ratio), self.constant("half", np.array(0.5)))
+            return self.node("Sub", kept, taken)
+
+        for step in range(1, table.ROOT_STEPS + 1):
+            root = corrected(root, ratio)
+            if step < table.ROOT_STEPS:
+                ratio = corrected(corrected(ratio, ratio), ratio)
+        upper = self.node("Gather", self.node("Flatten", root), self.integers(np.flatnonzero(np.tri(side).T)), axis=1)
+        squares = self.node("Add", self.node("ReduceSumSquare", upper, axes=[1]), epsilon)
+        return self.node("Div", upper, self.node("Sqrt", squares))
 
     def _weighted(self, layer: Layer, source: str) -> str:
         kernel, bias = channels_first(self.weights, layer)

@@ -94,6 +94,9 @@ def _importance(weights: Weights, outputs: Arrays, index: int) -> np.ndarray:
         layer = layers[layer.sources[0]]
     if layer.kind in ("pool", "average", "max"):
         return gradient.reshape(-1, channels).sum(axis=0)
+    if layer.kind == "concat":  # the moments come from earlier maps
+        layer = layers[layer.sources[0]]
+        gradient = gradient[: layer.channels]
     # A trained head's features end with the normalised square roots of pool5's means.
     gradient, unit = gradient[-channels:], outputs[layer.name][-channels:]
     roots = np.sqrt(outputs[layer.sources[-1]] + FEATURE_EPSILON)

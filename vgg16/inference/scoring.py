@@ -25,7 +25,7 @@ class Scorer:
         self._features = architecture.feature_layer if with_features else None
         self._head_outputs = [self._scores, self._features] if self._features else [self._scores]
         self._pools = architecture.global_pools if protocol.is_dense else []
-        self.layers = [pool.sources[0] for pool in self._pools] or self._head_outputs
+        self.layers = list(dict.fromkeys(pool.sources[0] for pool in self._pools)) or self._head_outputs
 
     def views(self, picture: Picture) -> list[View]:
         return self._protocol.views(picture, self._architecture)
@@ -53,8 +53,11 @@ class Scorer:
         for pool in self._pools:
             source = self._architecture.layers[pool.sources[0]]
             cells = _own_cells(pieces, source.name, STRIDE // source.stride)
-            row = cells.max(axis=0) if pool.kind == "max" else cells.mean(axis=0, dtype=np.float64)
-            pooled[pool.name] = row[None].astype(np.float32)
+            if pool.kind == "moments":  # the engine takes them, from a map of one column
+                pooled[source.name] = cells[None, :, None]
+            else:
+                row = cells.max(axis=0) if pool.kind == "max" else cells.mean(axis=0, dtype=np.float64)
+                pooled[pool.name] = row[None].astype(np.float32)
         return self._engine.run_head(pooled, self._head_outputs)
 
 

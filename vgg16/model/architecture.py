@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import ceil, prod
 from typing import Literal
 
 from vgg16.errors import UsageError, require_choice, require_within
 
 Shape = tuple[int, ...]
-Kind = Literal["input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "max", "features", "dense"]
+Kind = Literal[
+    "input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "max", "features", "moments", "dense"
+]
 
 # The kernel size of each convolution, block by block (Simonyan and Zisserman, table 1).
 CONFIGURATIONS = {
@@ -23,7 +25,7 @@ CONFIGURATIONS = {
 }
 FIRST_BLOCKS = ("dfrnn", "residual", "dense")  # VGG-16 with another block before pool1
 NAMES = (*CONFIGURATIONS, *FIRST_BLOCKS)
-HEADS = ("fc", "pooled", "average", "max", "none")
+HEADS = ("fc", "pooled", "moments", "average", "max", "none")
 ACTIVATIONS = ("softmax", "sigmoid")
 MAX_HIDDEN_LAYERS = 64
 BLOCK_CHANNELS = (64, 128, 256, 512, 512)
@@ -37,6 +39,15 @@ _MAX_SUMMARY_SIZE = 1_000_000  # a table of shapes costs nothing
 # Krizhevsky's normalisation: x / (bias + alpha * sum of squares over the window) ** beta.
 LRN_WINDOW, LRN_BIAS, LRN_ALPHA, LRN_BETA = 5, 2.0, 1e-4, 0.75
 FEATURE_EPSILON = 1e-12  # keeps square roots differentiable and an all-zero layer finite
+# A `moments` layer adds up a map's channels in stretches of MOMENT_CHANNELS, and sums the products of each two over the
+# map. It scales that matrix to a trace of 1, takes ROOT_STEPS towards its square root, and normalises the upper half.
+MOMENT_CHANNELS, ROOT_STEPS = 128, 5
+_MOMENT_SOURCES = ("pool3", "pool4", "conv5_1")
+
+
+def moment_channels(channels: int) -> int:
+    """The side of a `moments` layer's matrix, for a map of this many channels. Any that are left over go unused."""
+    return channels // ceil(channels / MOMENT_CHANNELS)
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,8 @@ class Architecture:
         steps: Of the dfrnn block.
         width: Multiplies every channel count.
         head: What the dense layers read: "fc" all of pool5; "average" and "max" a value for each of its channels;
-            "pooled" the averages of the last blocks, as after `train`. "none" ends the network at pool5.
+            "pooled" the averages of the last blocks; "moments" those and the products of channels, as after `train`.
+            "none" ends the network at pool5.
         columns: The input's columns; None if it is square.
         hidden: The widths of the dense layers before the last; None for VGG's two under "fc", and otherwise none.
         activation: "softmax" for one of the classes, or "sigmoid" for independent labels.
@@ -145,6 +157,8 @@ class Architecture:
         table.block = HEAD_BLOCK
         if self.head == "pooled":
             table.pooled_features()
+        elif self.head == "moments":
+            table.moments_and_pooled_features()
         elif self.head == "average":
             table.add("mean_pool5", "average", shape=(channels,))
         elif self.head == "max":
@@ -172,15 +186,20 @@ class Architecture:
 
     @property
     def feature_layer(self) -> str:
-        """The name of the layer that the output layer reads, or of the last one if there is no head."""
+        """The name of the layer that describes a photo.
+
+        It is what the output layer reads, less any moments, or the last layer if there is no head.
+        """
         if self.head == "none":
             return self.output_layer
+        if self.head == "moments":
+            return "features"
         return self.layers[self.output_layer].sources[0]
 
     @property
     def global_pools(self) -> list[Layer]:
-        """The layers that reduce a whole map, of any size, to a value for each channel."""
-        return [layer for layer in self.layers.values() if layer.kind in ("average", "max")]
+        """The layers that reduce a whole map, of any size, to one row."""
+        return [layer for layer in self.layers.values() if layer.kind in ("average", "max", "moments")]
 
     def layer(self, name: str) -> Layer:
         """The layer of this name, or of this Keras or Caffe name. Raises UsageError, listing ours, if there is none."""
@@ -277,3 +296,12 @@ class _Table:
         taps = [layer for layer in layers[layers.index(self.layers["pool3"]) :] if layer.name not in pooled]
         means = tuple(self.add(f"mean_{tap.name}", "average", (tap.name,), (tap.channels,)) for tap in taps)
         self.add("features", "features", means, (sum(tap.channels for tap in taps),))
+
+    def moments_and_pooled_features(self) -> None:
+        self.pooled_features()
+        parts = [self.last]
+        for source in _MOMENT_SOURCES:
+            side = moment_channels(self.layers[source].channels)
+            self.add(f"moments_{source}", "moments", (source,), (side * (side + 1) // 2,))
+            parts.append(self.last)
+        self.add("joined", "concat", tuple(part.name for part in parts), (sum(part.channels for part in parts),))

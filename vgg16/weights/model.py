@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,8 @@ class Weights(Mapping[str, Pair]):
     labels: tuple[Label, ...]
     # Set by the cache alone, so that dataclasses.replace() gives weights with no claim on an entry.
     origin: Origin | None = field(default=None, init=False)
+    # Set by `borrowing` alone: weights whose packed layers an engine may use for the arrays that the two share.
+    lender: "Weights | None" = field(default=None, init=False)
 
     def __getitem__(self, name: str) -> Pair:
         return self.arrays[name]
@@ -83,6 +86,12 @@ class Weights(Mapping[str, Pair]):
     def folder(self) -> Path | None:
         """The cache entry, beside which an engine may keep its own form of the weights. None once it is removed."""
         return self.origin.folder if self.origin and self.origin.folder.is_dir() else None
+
+    def borrowing(self, lender: "Weights") -> "Weights":
+        """The same weights, for a passing use. The native engine won't pack again what it has cached for `lender`."""
+        borrower = replace(self)
+        object.__setattr__(borrower, "lender", lender)
+        return borrower
 
     def require_head(self) -> None:
         """Raise UsageError for a `notop` model, which has no classes."""
@@ -154,8 +163,8 @@ class Weights(Mapping[str, Pair]):
             raise WeightsError("its labels are not text")
         shapes = {name: (layer.kernel_shape, (layer.channels,)) for name, layer in self.architecture.weighted.items()}
         if FAMILIAR in self.arrays:
-            features, classes = shapes[self.architecture.output_layer][0]
-            shapes[FAMILIAR] = ((classes + 1, features), (1,))
+            features = prod(self.architecture.layers[self.architecture.feature_layer].shape)
+            shapes[FAMILIAR] = ((self.architecture.classes + 1, features), (1,))
         for name, wanted in shapes.items():
             if name not in self.arrays:
                 raise WeightsError(f"layer {name} is missing")

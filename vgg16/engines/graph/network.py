@@ -174,6 +174,8 @@ class Network:
             case "features":
                 roots = [ops.sqrt(source + table.FEATURE_EPSILON) for source in sources]
                 return ops.concatenate([root / ops.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)
+            case "moments":
+                return _moments(ops.cast(x, "float32"))
             case "lrn":
                 return _local_response_normalisation(x, layer.channels)
             case _:
@@ -205,6 +207,24 @@ class Network:
             return dense(ops.reshape(x, (-1, layer.kernel_shape[0])))
         kernel = ops.reshape(dense.kernel, (*trained_on, layer.channels))
         return dense.activation(ops.conv(ops.cast(x, "float32"), kernel, data_format="channels_last") + dense.bias)
+
+
+def _moments(x: Tensor) -> Tensor:
+    """As the layer table describes it. `ratio`, the root squared over the matrix, tends to 1."""
+    side = table.moment_channels(x.shape[-1])
+    cells = sum(x[..., fold * side : (fold + 1) * side] for fold in range(x.shape[-1] // side))
+    trace = ops.expand_dims(ops.sum(ops.square(cells), axis=(1, 2, 3)), (1, 2))
+    root = ratio = ops.einsum("nrci,nrcj->nij", cells, cells) / (trace + table.FEATURE_EPSILON)
+
+    def corrected(matrix: Tensor, ratio: Tensor) -> Tensor:
+        return 1.5 * matrix - 0.5 * ops.matmul(matrix, ratio)
+
+    for step in range(1, table.ROOT_STEPS + 1):
+        root = corrected(root, ratio)
+        if step < table.ROOT_STEPS:
+            ratio = corrected(corrected(ratio, ratio), ratio)
+    upper = ops.take(ops.reshape(root, (-1, side * side)), np.flatnonzero(np.tri(side).T).astype(np.int32), axis=1)
+    return upper / ops.sqrt(ops.sum(ops.square(upper), axis=1, keepdims=True) + table.FEATURE_EPSILON)
 
 
 def _local_response_normalisation(x: Tensor, channels: int) -> Tensor:

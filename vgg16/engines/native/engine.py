@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vgg16.engines.native.layout import tile_for
+from vgg16.engines.native.moments import moments
 from vgg16.engines.native.operations import Map, Operations, Workspace
 from vgg16.engines.native.packing import PackedWeights
 from vgg16.engines.native.targets import Target, runnable_targets
@@ -120,10 +121,10 @@ class NativeEngine:
                 packed = self._packed[layer.weights]
                 result = operations.dense(rows.reshape(-1, rows.shape[-1]), packed, layer.channels, layer.relu)
                 return result.reshape(*rows.shape[:-1], -1)
-            case "add" | "sigmoid" | "concat" | "lrn":
+            case "add" | "sigmoid" | "concat" | "lrn" if layer.is_map:
                 arrays = [_array(source) for source in sources]
                 return operations.by_bands(partial(_run_in_numpy, layer), arrays, layer.channels)
-            case "average" | "max" | "features":
+            case "average" | "max" | "features" | "moments" | "concat":
                 return _run_in_numpy(layer, [_array(source) for source in sources])
             case _:
                 raise ValueError(f"the native engine can't run {layer.name}, a layer of kind {layer.kind!r}")
@@ -220,6 +221,8 @@ def _run_in_numpy(layer: Layer, arrays: list[np.ndarray]) -> np.ndarray:
             return x.mean(axis=(1, 2))
         case "max":
             return x.max(axis=(1, 2))
+        case "moments":
+            return moments(x)
         case "features":
             roots = [np.sqrt(array + table.FEATURE_EPSILON) for array in arrays]
             return np.concatenate([root / np.linalg.norm(root, axis=-1, keepdims=True) for root in roots], axis=-1)

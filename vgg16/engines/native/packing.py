@@ -1,6 +1,7 @@
 """Weights in the order and precision that the kernels read."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from vgg16.engines.native.jit import source_version
 from vgg16.engines.native.layout import CHUNK, COLOURS, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
 from vgg16.engines.native.targets import Target
 from vgg16.engines.native.transforms import kernel_matrix, rounding_harm
+from vgg16.errors import StorageError
 from vgg16.model.architecture import Layer
 from vgg16.weights import Weights, as_weights
 
@@ -33,10 +35,12 @@ class PackedWeights(dict[str, Packed]):
 
     def __init__(self, weights: Weights, target: Target, thorough: bool = False) -> None:
         """With `thorough`, a cached copy is read through, and built again if it is damaged."""
-        self._mapped = None
+        self._mapped: cache.MappedArrays | None = None
         if weights.folder is None:
             weights.check()
-            self.update(_pack_all(weights, target))
+            if weights.lender and weights.lender.folder:
+                self._borrow(weights, weights.lender, target, thorough)
+            self.update(_pack_all(weights, target, skipped=set(self)))
             return
 
         def build(into: Path) -> None:
@@ -52,11 +56,18 @@ class PackedWeights(dict[str, Packed]):
     def is_intact(self) -> bool:
         return self._mapped is None or self._mapped.is_intact()
 
+    def _borrow(self, weights: Weights, lender: Weights, target: Target, thorough: bool) -> None:
+        with suppress(StorageError):  # with a read-only cache, we pack our own
+            lent = PackedWeights(lender, target, thorough)
+            self.update((name, lent[name]) for name in lent if weights.arrays.get(name) is lender[name])
+            self._mapped = lent._mapped
 
-def _pack_all(weights: Weights, target: Target) -> Iterator[tuple[str, Packed]]:
+
+def _pack_all(weights: Weights, target: Target, skipped: Container[str] = ()) -> Iterator[tuple[str, Packed]]:
     checked = as_weights(weights)
     for name, layer in checked.architecture.weighted.items():
-        yield name, _pack(layer, *checked[name], target)
+        if name not in skipped:
+            yield name, _pack(layer, *checked[name], target)
 
 
 def _pack(layer: Layer, kernel: np.ndarray, bias: np.ndarray, target: Target) -> Packed:
