@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from vgg16 import Classifier, evaluate, train
-from vgg16.evaluation.scores import wilson_interval
+from vgg16.model.intervals import wilson_interval
 from vgg16.training.history import Listener
 
 VARIANTS = [("vgg16", None), ("residual", None), ("dense", None), *(("dfrnn", steps) for steps in (2, 3, 4, 5))]

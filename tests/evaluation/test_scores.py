@@ -16,8 +16,8 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from vgg16 import Classifier, Vgg16Error, evaluate
 from vgg16.evaluation import Evaluation
-from vgg16.evaluation.scores import wilson_interval
 from vgg16.inference.results import Prediction, Result
+from vgg16.model.intervals import wilson_interval
 from vgg16.model.labels import named_labels
 
 

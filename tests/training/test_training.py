@@ -154,7 +154,8 @@ def test_supplied_validation_photos_are_learned_from_only_on_request(data):
     assert "Fitted again" in run("train", "data", "-o", "model.safetensors", "--overwrite", "--refit").err
     shutil.rmtree("data/val")
     assert (direction() == direction(refit=True)).all()
-    assert "Fitted again" not in run("train", "data", "-o", "model.safetensors", "--overwrite", "--no-refit").err
+    held_out = run("train", "data", "-o", "model.safetensors", "--overwrite", "--no-refit")
+    assert "30 training and 6 validation" in held_out.err and "Fitted again" not in held_out.err
 
 
 def test_a_stated_bit_depth_reaches_training():

@@ -2,6 +2,7 @@
 
 examples:
   vgg16 train flowers/ -o flowers.safetensors
+  vgg16 train flowers/ -o flowers.safetensors --overwrite --suspects suspects.csv --report suspects.html
   vgg16 train flowers/ -o tuned.safetensors --method finetune --epochs 5 --plot curves.png
 """
 
@@ -12,14 +13,15 @@ from dataclasses import fields
 
 from vgg16.cli.messages import notice, with_progress
 from vgg16.cli.models import add_engine, weights_for
-from vgg16.cli.options import add_resume_or_overwrite, positive, scale_list
+from vgg16.cli.options import add_no_store, add_resume_or_overwrite, positive, scale_list
 from vgg16.cli.outputs import claim_outputs
 from vgg16.errors import UnknownSizeError, UsageError
 from vgg16.model.architecture import NAMES
-from vgg16.training import train
+from vgg16.training import Trained, report_suspects, save_suspects, train
 from vgg16.training.data import photo_files
 from vgg16.training.history import Listener
 from vgg16.training.settings import AUGMENTATIONS, METHODS, OPTIMIZERS, Settings
+from vgg16.training.trained import NO_CHECKS
 from vgg16.weights.loading import WeightsSource
 
 
@@ -39,7 +41,10 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--augment", type=_names, metavar="A,B", help=f"none, or some of {','.join(AUGMENTATIONS)}")
     parser.add_argument("--scales", type=scale_list, metavar="S[,S]", help="short side to crop from, or its range")
-    parser.add_argument("--plot", metavar="FILE", help="draw the loss and accuracy curves")
+    parser.add_argument("--plot", metavar="FILE", help="draw accuracy by class and the worst photos, or the curves")
+    parser.add_argument("--suspects", metavar="FILE.csv", help="list the photos that look mislabelled, worst first")
+    parser.add_argument("--report", metavar="FILE.html", help="show those photos on a page")
+    add_no_store(parser)
     add_resume_or_overwrite(parser)
     add_engine(parser, with_size=False)
 
@@ -48,7 +53,7 @@ def add_options(parser: ArgumentParser) -> None:
     head.add_argument(
         "--refit",
         action=BooleanOptionalAction,
-        help="also learn from the validation photos at the end (default: only from those that we held out)",
+        help="also learn from the validation photos at the end; --no-refit holds some out if you give none",
     )
 
     descent = parser.add_argument_group("finetune and scratch")
@@ -67,7 +72,11 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, held: ExitStack) -> int:
     inputs = [options.start_from, options.photos]
-    if options.plot and os.path.isfile(options.plot):  # it may be one of the photos
+    if (options.suspects or options.report) and options.method == "scratch":
+        raise UsageError(f"--suspects and --report don't apply: {NO_CHECKS}")
+    if any(
+        path and os.path.isfile(path) for path in (options.plot, options.suspects, options.report)
+    ):  # perhaps a photo
         inputs += photo_files(options.photos, options.labels, options.columns)
     claim_outputs(options, held, inputs, resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}
@@ -80,15 +89,28 @@ def run(options: Namespace, held: ExitStack) -> int:
         overwrite=options.overwrite,
         resume=options.resume,
         listener=Listener(notice, with_progress),
+        store=options.store,
         **settings,
     )
-    print(f"Validation accuracy {trained.best.validation.accuracy:.2%}")
+    print(trained)
+    if trained.checks is not None:
+        print(_suspects_line(trained, are_listed=bool(options.suspects or options.report)))
     notice(f"Saved {options.output}")
+    if options.suspects:
+        save_suspects(trained, options.suspects, overwrite=True)
+    if options.report:
+        report_suspects(trained, options.report, overwrite=True)
     if options.plot:
-        from vgg16.plots import history_figure, save_figure
+        from vgg16.plots import save_figure, training_figure
 
-        save_figure(history_figure(trained.history), options.plot)
+        save_figure(training_figure(trained), options.plot)
     return 1 if trained.failed or trained.absent else 0
+
+
+def _suspects_line(trained: Trained, are_listed: bool) -> str:
+    count = len(trained.suspects)
+    line = f"{count:,} of {len(trained.checks or ()):,} photos look{'s' * (count == 1)} mislabelled"
+    return line + "; --suspects FILE.csv or --report FILE.html lists them" * bool(count and not are_listed)
 
 
 def _starting_weights(options: Namespace) -> WeightsSource:

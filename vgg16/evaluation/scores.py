@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import sqrt
 from typing import Any, NamedTuple
 
 from vgg16.evaluation import tables
@@ -12,9 +11,8 @@ from vgg16.evaluation.chance import chance_hint
 from vgg16.files import Input
 from vgg16.inference.provenance import Provenance
 from vgg16.inference.results import Prediction, Result
+from vgg16.model.intervals import wilson_interval
 from vgg16.model.labels import Label
-
-_Z_95 = 1.959964
 
 
 class Mistake(NamedTuple):
@@ -25,12 +23,6 @@ class Mistake(NamedTuple):
     truth: int
     answer: int
     top5: tuple[Prediction, ...] = ()
-
-
-def wilson_interval(right: int, total: int) -> tuple[float, float]:
-    """At 95%. Unlike the normal approximation, it holds for few images and near 100%."""
-    centre, half = right + _Z_95**2 / 2, _Z_95 * sqrt(right * (total - right) / total + _Z_95**2 / 4)
-    return max(0, (centre - half) / (total + _Z_95**2)), min(1, (centre + half) / (total + _Z_95**2))
 
 
 @dataclass(repr=False)

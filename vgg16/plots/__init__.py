@@ -2,8 +2,9 @@
 
 from vgg16.plots.architecture import architecture_figure, family_figure
 from vgg16.plots.photo import result_figure
-from vgg16.plots.scores import evaluation_figure, history_figure
+from vgg16.plots.scores import evaluation_figure
 from vgg16.plots.style import check_plot_name, save_figure
+from vgg16.plots.training import history_figure, training_figure
 
 __all__ = [
     "architecture_figure",
@@ -13,4 +14,5 @@ __all__ = [
     "history_figure",
     "result_figure",
     "save_figure",
+    "training_figure",
 ]

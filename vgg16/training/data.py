@@ -3,28 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min
 
 from vgg16.datasets import labelled as datasets
 from vgg16.datasets.headers import SPLITS
 from vgg16.datasets.label_files import Columns, Row
-from vgg16.errors import ImageError, UsageError
+from vgg16.errors import UsageError
 from vgg16.files import PathLike
 from vgg16.images.folders import is_hidden
-from vgg16.images.loading import load_picture
+from vgg16.inference.store import Store
 from vgg16.model.labels import Label, LabelFinder, fold, named_labels, whole_number
-from vgg16.threads import usable_cores
 from vgg16.training.history import Listener
+from vgg16.training.repeats import photo_numbers, sketches_of, twins_in
 
 _VALIDATION_SHARE = 0.2
-_SKETCH = (16, 16)
-_SAME_PHOTO = 2.0  # RMS difference of two sketches, in 8-bit levels
 _UNBALANCED = 3
 
 
@@ -37,10 +32,10 @@ class Split(NamedTuple):
 class Data:
     labels: tuple[Label, ...]
     training: Split
-    validation: Split
+    validation: Split  # empty for a head that is measured by leaving out each training photo in turn
     mean: tuple[float, ...]  # BGR, of the training photos
     failed: int
-    is_held_out: bool  # the validation photos were chosen by us, not supplied
+    photos: np.ndarray  # a number for each training path, which repeats of one photo share
     absent: int = 0  # listed photos that were not found
 
 
@@ -50,6 +45,12 @@ def class_weights(truths: np.ndarray) -> np.ndarray:
     return (len(truths) / len(counts) / counts).astype(np.float32)
 
 
+def has_classmates(truths: np.ndarray, photos: np.ndarray) -> np.ndarray:
+    """Whether each one's class has another photo than itself and its repeats, and so can do without it."""
+    classes, _ = np.unique(np.stack([truths, photos]), axis=1)
+    return np.bincount(classes)[truths] > 1
+
+
 def load_data(
     source: PathLike,
     label_file: PathLike | None,
@@ -57,22 +58,25 @@ def load_data(
     listener: Listener,
     columns: Columns | None = None,
     bit_depth: int | None = None,
+    store: Store | None = None,
+    hold_out: bool = True,
 ) -> Data:
+    """Without `hold_out`, the only validation photos are those that the user supplied."""
+    store = store or Store(enabled=False)
     source, label_file = _folder_and_label_file(source, label_file, columns)
     absent = []
     if label_file is None:
         training, validation = _in_folders(source, listener)
     else:
         labelled = datasets.from_label_file(source, label_file, columns)
-        _mention(listener, f"Left out photos with no class in {label_file}", labelled.unlabelled)
+        mention(listener, f"Left out photos with no class in {label_file}", labelled.unlabelled)
         training, validation = _listed(labelled)
         absent = [name for name, row in labelled.absent.items() if _split_of(row) != "test"]
         if absent:
             listener.say(datasets.describe_absent(absent))
     paths = [*training, *validation]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        found = pool.map(partial(_sketch, bit_depth=bit_depth), paths)
-        looked = dict(zip(paths, listener.progress(found, len(paths)), strict=True))
+    store.drop_vanished([os.fspath(source)], paths)
+    looked = sketches_of(paths, bit_depth, store, listener)
     sketches = {path: sketch for path, sketch in looked.items() if isinstance(sketch, np.ndarray)}
     for path in looked:
         if path not in sketches:
@@ -81,7 +85,7 @@ def load_data(
     names = sorted({name for path, name in training.items() if path in sketches})
     if all(name.isdecimal() for name in names):  # so that the classes 0 to 10 have the indices 0 to 10
         names.sort(key=int)
-    _mention(listener, "Left out classes with no readable photo", sorted(set(training.values()) - set(names)))
+    mention(listener, "Left out classes with no readable photo", sorted(set(training.values()) - set(names)))
     if len(names) < 2:
         raise UsageError(f"training needs photos of at least two classes, and {source} has {len(names)}")
     labels = named_labels(names)
@@ -93,17 +97,21 @@ def load_data(
             raise UsageError(f"the class {validation[path]!r} has validation photos but no training photos") from None
 
     supplied = [path for path in validation if path in sketches]
-    held = supplied or _hold_out(truths, seed)
+    held = supplied or (_hold_out(truths, seed) if hold_out else [])
     kept = sorted(set(sketches) - set(held))
-    repeats = _repeats(held, kept, sketches)
-    _mention(listener, "Left out of validation, as the same photo is in training", list(repeats.values()))
-    if not (held := [path for path in held if path not in repeats]):
+    twins = twins_in(*([sketches[path] for path in part] for part in (kept, held)))
+    repeats = {held[place]: f"{held[place]} = {kept[twin]}" for place, twin in twins.items()}
+    mention(listener, "Left out of validation, as the same photo is in training", list(repeats.values()))
+    held = [path for path in held if path not in repeats]
+    learned, checked = (Split(part, np.array([truths[path] for path in part], int)) for part in (kept, held))
+    photos = photo_numbers([sketches[path] for path in kept])
+    scored = checked.truths if held or hold_out else learned.truths[has_classmates(learned.truths, photos)]
+    if not len(scored):
         raise UsageError("no photos are left for validation; a class needs at least two different photos")
-    learned, checked = (Split(part, np.array([truths[path] for path in part])) for part in (kept, held))
-    _describe(names, learned, checked, listener)
+    _describe(names, learned, checked, set(scored.tolist()), listener)
     mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
     failed = len(looked) - len(sketches)
-    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), failed, not supplied, len(absent))
+    return Data(labels, learned, checked, tuple(mean.round(3).tolist()), failed, photos, len(absent))
 
 
 def photo_files(source: PathLike, label_file: PathLike | None, columns: Columns | None) -> list[str]:
@@ -132,9 +140,9 @@ def _in_folders(top: PathLike, listener: Listener) -> tuple[dict[str, str], dict
     found = []
     for folder in parts["train"], parts.get("val"):
         labelled = datasets.from_folders(folder) if folder else datasets.Labelled()
-        _mention(listener, "Left out photos that are in no class folder", labelled.unlabelled)
+        mention(listener, "Left out photos that are in no class folder", labelled.unlabelled)
         found.append({path: row.classes["folder"] for path, row in labelled.rows.items()})
-    _mention(listener, "Left out empty classes", sorted(set(_subfolders(parts["train"])) - set(found[0].values())))
+    mention(listener, "Left out empty classes", sorted(set(_subfolders(parts["train"])) - set(found[0].values())))
     return found[0], found[1]
 
 
@@ -172,13 +180,6 @@ def _split_of(row: Row) -> str:
     return split
 
 
-def _sketch(path: str, bit_depth: int | None) -> np.ndarray | ImageError:
-    try:
-        return np.asarray(load_picture(path, _SKETCH[0], bit_depth).resample(_SKETCH))
-    except ImageError as error:
-        return error
-
-
 def _hold_out(truths: dict[str, int], seed: int) -> list[str]:
     """A fifth of each class, and at least one photo of any class that has two."""
     by_class: dict[int, list[str]] = {}
@@ -191,31 +192,18 @@ def _hold_out(truths: dict[str, int], seed: int) -> list[str]:
     return sorted(held)
 
 
-def _repeats(held: list[str], kept: list[str], sketches: dict[str, np.ndarray]) -> dict[str, str]:
-    """Validation photos that are also in training, even if resized or saved again."""
-    if not held:
-        return {}
-    rows = [np.array([sketches[path].ravel() for path in part], np.float32) - 128 for part in (held, kept)]
-    nearest, _ = pairwise_distances_argmin_min(*rows)
-    gaps = np.sqrt(((rows[0] - rows[1][nearest]) ** 2).mean(axis=1))
-    # From a fixed camera most photos look alike, and only an exact match means anything.
-    limit = _SAME_PHOTO if np.median(gaps) > _SAME_PHOTO else 0
-    return {path: f"{path} = {kept[twin]}" for path, twin, gap in zip(held, nearest, gaps, strict=True) if gap <= limit}
-
-
-def _describe(names: list[str], training: Split, validation: Split, listener: Listener) -> None:
-    counts, checked = Counter(training.truths.tolist()), set(validation.truths.tolist())
-    listener.say(
-        f"{len(names)} classes: {len(training.paths):,} training and {len(validation.paths):,} validation photos"
-    )
-    _mention(listener, "Classes with one training photo", [names[truth] for truth in counts if counts[truth] == 1])
-    _mention(listener, "Classes with no validation photo", [names[truth] for truth in counts if truth not in checked])
+def _describe(names: list[str], training: Split, validation: Split, checked: set[int], listener: Listener) -> None:
+    counts = Counter(training.truths.tolist())
+    held = f" and {len(validation.paths):,} validation" if validation.paths else ""
+    listener.say(f"{len(names)} classes: {len(training.paths):,} training{held} photos")
+    mention(listener, "Classes with one training photo", [names[truth] for truth in counts if counts[truth] == 1])
+    mention(listener, "Classes with no validation photo", [names[truth] for truth in counts if truth not in checked])
     (large, most), *_, (small, least) = counts.most_common()
     if most >= _UNBALANCED * least:
         listener.say(f"Classes are unbalanced ({names[large]}: {most}, {names[small]}: {least}); each will count alike")
 
 
-def _mention(listener: Listener, what: str, items: Iterable[str]) -> None:
+def mention(listener: Listener, what: str, items: Iterable[str]) -> None:
     if items := list(items):
         more = f", and {len(items) - 5:,} more" if len(items) > 5 else ""
         listener.say(f"{what}: {', '.join(items[:5])}{more}")

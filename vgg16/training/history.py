@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from vgg16.inference.pipeline import Progress
 
@@ -33,7 +31,7 @@ class Listener:
 
 
 def score(logits: np.ndarray, truths: np.ndarray) -> Score:
-    loss = -log_softmax(logits, axis=1)[np.arange(len(truths)), truths].mean()
+    loss = -_log_softmax(logits)[np.arange(len(truths)), truths].mean()
     return Score(float(loss), float((logits.argmax(axis=1) == truths).mean()))
 
 
@@ -42,12 +40,19 @@ def calibrating_factor(logits: np.ndarray, truths: np.ndarray) -> float:
 
     As in Platt scaling, one imagined mistake stops a flawless validation set from asking for 100%.
     """
-    doubt, rows = 1 / (len(truths) + 2), np.arange(len(truths))
+    doubt, logits = 1 / (len(truths) + 2), logits.astype(float)
+    right = logits[np.arange(len(truths)), truths]
+    wanted = np.mean((1 - doubt) * right + doubt * (logits.sum(axis=1) - right) / (logits.shape[1] - 1))
+    # The loss is least where the score that the percentages expect is that of the true classes, and it only rises with
+    # the factor. Halving the range needs no scipy.optimize, whose import would be a tenth of a retraining.
+    low, high = -5.0, 12.0
+    while high - low > 1e-3:
+        middle = (low + high) / 2
+        expected = np.mean((np.exp(_log_softmax(logits * np.exp(middle))) * logits).sum(axis=1))
+        low, high = (middle, high) if expected < wanted else (low, middle)
+    return float(np.exp(high))
 
-    def loss(exponent: float) -> float:
-        logs = log_softmax(logits.astype(float) * np.exp(exponent), axis=1)
-        right = logs[rows, truths]
-        others = (logs.sum(axis=1) - right) / (logs.shape[1] - 1)
-        return float(-((1 - doubt) * right + doubt * others).mean())
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-5, 12), method="bounded").x))
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))

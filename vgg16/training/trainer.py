@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,19 @@ from vgg16.errors import UsageError
 from vgg16.exporting.exporter import export
 from vgg16.files import PathLike, check_output, claimed, file_state, refuse_inputs
 from vgg16.inference.protocols import Protocol
+from vgg16.inference.store import Store
 from vgg16.model.architecture import FIRST_BLOCKS, Architecture
+from vgg16.model.labels import fold
 from vgg16.training.augment import Augmenter
 from vgg16.training.checkpoint import Checkpoint, State
-from vgg16.training.data import Data, load_data
-from vgg16.training.history import Listener, Step
+from vgg16.training.data import Data, load_data, mention
+from vgg16.training.head import MOST_ROWS_FOR_MOMENTS
+from vgg16.training.history import Listener
 from vgg16.training.settings import Settings
 from vgg16.training.steps import Run
+from vgg16.training.trained import Trained
 from vgg16.weights import Weights, WeightsSource, as_weights, chosen_file
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A model, the scores along the way to it, and the step that was kept."""
-
-    weights: Weights
-    history: list[Step]
-    best: Step
-    failed: int  # unreadable photos that were left out
-    absent: int = 0  # photos that the label file lists, but that were not found
+from vgg16.weights.model import FAMILIAR
 
 
 def train(
@@ -43,6 +37,7 @@ def train(
     overwrite: bool = False,
     resume: bool = False,
     listener: Listener | None = None,
+    store: bool = True,
     method: str = "head",
     architecture: str | None = None,
     steps: int | None = None,
@@ -79,6 +74,7 @@ def train(
         overwrite: Replace an existing model or unfinished run.
         resume: Go on with an unfinished run, if there is one.
         listener: Receives messages and progress.
+        store: Keep what the frozen layers make of each photo, so that the next run reads only new and changed ones.
         method: "head", "finetune" or "scratch".
         architecture: A configuration's name. The default is that of the weights.
         steps: Of the dfrnn block.
@@ -89,7 +85,8 @@ def train(
         augment: Some of "crop", "hflip", "vflip", "shear", "zoom", "colour" and "scale".
         scales: The short side to crop from, or the least and the most.
         copies: For head: augmented copies of each photo.
-        refit: For head: whether to learn from the validation photos at the end. By default, only if we held them out.
+        refit: For head: True also learns from the validation photos, at the end. False holds some out if there are
+            none. By default, a head with no validation photos is measured by leaving out each photo in turn.
         block_updates: Steps of fitting a new first block to the pretrained one.
         epochs: For finetune and scratch, as are the next five.
         optimizer: "adam" or "sgd".
@@ -105,7 +102,7 @@ def train(
         bit_depth: As for `Classifier`. Give the same one when using the model.
 
     Returns:
-        The model's weights and validation scores.
+        The model's `weights`, its `accuracy` with an `interval`, and the `suspects` among the labels.
 
     Raises:
         UsageError: An option or the photos' layout is wrong, or the output may not be replaced.
@@ -121,7 +118,7 @@ def train(
     if settings.method == "scratch" and weights is not None:
         raise UsageError("the scratch method uses no `weights`; to copy an earlier model's layers, use `start_from`")
     read = [labels, photos, chosen_file(weights), settings.start_from and chosen_file(settings.start_from)]
-    with claimed(output, overwrite or resume, read):
+    with claimed(output, overwrite or resume, read), Store(store) as kept:
         saved = Path(f"{output}.checkpoint")
         if saved.exists() and not (resume or overwrite):
             raise UsageError(
@@ -133,22 +130,46 @@ def train(
         base = None if settings.method == "scratch" else as_weights(weights)
         network = _architecture(settings, base)
         _check_augmenting(settings, network, base)
-        data = load_data(photos, labels, settings.seed, listener, columns, settings.bit_depth)
-        refuse_inputs(output, [*data.training.paths, *data.validation.paths])
-        run = Run(settings, data, replace(network, classes=len(data.labels)), listener)
+        hold_out = settings.method != "head" or settings.refit is False
+        data = load_data(photos, labels, settings.seed, listener, columns, settings.bit_depth, kept, hold_out)
+        read += [*data.training.paths, *data.validation.paths]
+        refuse_inputs(output, read)
+        if base:
+            _mention_dropped_classes(base, data, listener)
+            network = replace(network, head=_head_for(settings, data))
+        run = Run(settings, data, replace(network, classes=len(data.labels)), listener, kept)
         checkpoint = Checkpoint(saved, _identity(settings, data, base), file_state(output))
         state = checkpoint.load(overwrite) if resume else None
-        if base and settings.method == "head":
-            model, history, best = run.with_head(base)
+        headed = run.with_head(base) if base else None
+        if kept.problem:
+            listener.say(kept.problem)
+        if headed and settings.method == "head":
+            model, history, best = headed.weights, headed.history, headed.best
         else:
             from vgg16.training.descent import Descent
 
-            state = state or State(run.with_head(base)[0] if base else run.untrained())
+            state = state or State(headed.weights if headed else run.untrained())
             model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
             history, best = state.history, state.best_step
         export(output, model, overwrite=True)
         saved.unlink(missing_ok=True)
-    return Trained(model, history, best, data.failed, data.absent)
+    checks = headed.checks if headed else None
+    scored = len(data.validation.paths) or len(checks or ())
+    facts = data.failed, data.absent, scored, not data.validation.paths, checks
+    return Trained(model, history, best, *facts, inputs=[*read, output], bit_depth=bit_depth)
+
+
+def _mention_dropped_classes(base: Weights, data: Data, listener: Listener) -> None:
+    ours = {fold(label.name) for label in data.labels}
+    dropped = [label.name for label in base.labels if fold(label.name) not in ours]
+    if dropped and (FAMILIAR in base.arrays or (base.file and len(base.labels) != Architecture.classes)):
+        mention(listener, "Only the convolutions of the starting model are kept, so it loses these classes", dropped)
+        listener.say("To add a class to a model, put the new photos beside the earlier ones, and train on them all")
+
+
+def _head_for(settings: Settings, data: Data) -> str:
+    rows = len(data.training.paths) * (1 + (settings.copies or 0)) + len(data.validation.paths) * bool(settings.refit)
+    return "moments" if settings.method == "head" and rows <= MOST_ROWS_FOR_MOMENTS else "pooled"
 
 
 def _check_augmenting(settings: Settings, architecture: Architecture, base: Weights | None) -> None:
