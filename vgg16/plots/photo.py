@@ -158,7 +158,7 @@ def _show_planes(axes: Axes, pixels: np.ndarray, mean: Sequence[float]) -> None:
     planes = pixels[..., ::-1] - np.array(mean)
     reach, colours = max(1, round(np.abs(planes).max())), colormaps["gray"]
     for plane, (name, left, bottom) in enumerate([("blue", 0, 0.57), ("green", 0.5, 0.57), ("red", 0, 0.06)]):
-        cell = axes.inset_axes((left, bottom, 0.5, 0.43))
+        cell = axes.inset_axes((left + 0.02, bottom, 0.46, 0.43))
         cell.imshow(planes[..., plane], cmap=colours, vmin=-reach, vmax=reach)
         cell.set(xticks=[], yticks=[], frame_on=False, anchor="N")
         cell.set_xlabel(f"{name} – {mean[plane]:.4g}", fontsize=8, color=MUTED, labelpad=2)
@@ -204,7 +204,7 @@ def _show_maps(figure: Figure, maps: dict[str, np.ndarray], top: float, side: fl
     for row, (name, channels) in enumerate(maps.items()):
         row_top = top + _GAP + _MAP_CAPTION + row * (side + _MAP_CAPTION)
         names = _axes_at(figure, 0, row_top, _MAP_NAMES, side)
-        names.text(0.5, 0.5, "{}\n{} × {} × {}".format(name, *channels.shape), ha="center", va="center", fontsize=8)
+        names.text(0.5, 1, "{}\n{} × {} × {}".format(name, *channels.shape), ha="center", va="top", fontsize=8)
         for place, channel in enumerate(np.argsort(-channels.mean(axis=(0, 1)))[:_CHANNELS]):
             axes = _axes_at(figure, _MAP_NAMES + (place + 0.06) * side, row_top, 0.94 * side, side)
             axes.imshow(channels[..., channel], cmap="inferno")
