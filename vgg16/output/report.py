@@ -2,12 +2,13 @@
 
 import base64
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from vgg16.errors import ImageError, UsageError
 from vgg16.files import PathLike, claimed, refuse_inputs, replacing, writing
@@ -15,7 +16,11 @@ from vgg16.images.loading import load_picture
 from vgg16.images.picture import Picture
 from vgg16.images.sources import Source, file_of, require_several
 from vgg16.inference.classifier import Classifier
-from vgg16.inference.results import Result
+from vgg16.inference.results import Prediction, Result
+from vgg16.model.groups import OTHER, Glossary, everyday_groups
+from vgg16.model.labels import Label
+from vgg16.model.spelling import word_key
+from vgg16.output.report_links import Links, url_text
 from vgg16.text import printable, to_json
 from vgg16.threads import usable_cores
 from vgg16.weights import Weights
@@ -34,40 +39,66 @@ def thumbnail(picture: Picture) -> bytes:
 class Report:
     """Rows go straight to the file, as JSON that the page's script shows as text."""
 
-    def __init__(self, file: IO[str], title: str) -> None:
-        self._file = file
-        self._write({"title": printable(title)})
+    def __init__(self, file: IO[str], links: Links, labels: Sequence[Label]) -> None:
+        self._file, self._links, self._labels = file, links, labels
+        self._glossary = Glossary(labels)
+        groups = everyday_groups(labels) if self._glossary.has_all_of_imagenet else []
+        self._group_of = {index: group.name for group in groups for index in group.classes}
+        self._top_classes: set[int] = set()
 
     def add(self, result: Result, jpeg: bytes | None, note: str = "") -> None:
-        self._write(
-            {
-                "path": printable(result.path or ""),
-                "error": result.error and printable(result.error),
-                "unfamiliar": result.unfamiliar,
-                "note": printable(note),
-                "top": [[p.index, printable(p.label), round(p.probability, 4)] for p in result.predictions[:5]],
-                "jpeg": jpeg and base64.b64encode(jpeg).decode(),
-            }
-        )
+        path = result.path or ""
+        row = {
+            "path": printable(path),
+            "error": result.error and printable(result.error),
+            "unfamiliar": result.unfamiliar,
+            "note": printable(note),
+            "top": [[p.index, printable(p.label), round(p.probability, 6)] for p in result.predictions[:5]],
+            "jpeg": jpeg and base64.b64encode(jpeg).decode(),
+        }
+        if printable(path) != path:
+            row["exact"] = url_text(path)
+        if not result.error:
+            row |= self._links.fields_for(result.path)
+        if self._group_of and result.predictions and self._is_class(best := result.predictions[0]):
+            row["group"] = self._group_of.get(best.index, OTHER)
+            self._top_classes.add(best.index)
+        _write_json(self._file, row)
 
-    def _write(self, record: dict[str, Any]) -> None:
-        with writing("the report"):
-            self._file.write(to_json(record).replace("<", "\\u003c") + "\n")  # nothing can close the script element
+    def words(self) -> dict[str, list[int]]:
+        """For the search: each word's key, with the classes that it covers among the top answers."""
+        known = self._glossary.words() if self._top_classes else []
+        return {
+            word_key(word): sorted(self._top_classes.intersection(self._glossary.classes_of(word))) for word in known
+        }
+
+    def _is_class(self, prediction: Prediction) -> bool:
+        """A prediction may be for a group, and then its index is no class's."""
+        return prediction.index < len(self._labels) and self._labels[prediction.index].id == prediction.id
+
+
+def _write_json(file: IO[str], value: object) -> None:
+    with writing("the report"):
+        file.write(to_json(value).replace("<", "\\u003c") + "\n")  # nothing can close the script element
 
 
 @contextmanager
-def open_report(path: PathLike, title: str = "vgg16-classify") -> Iterator[Report]:
-    """The page appears at `path` only once it is whole."""
-    before, after = Path(__file__).with_name("report.html").read_text(encoding="utf-8").split("ROWS\n")
+def open_report(path: PathLike, labels: Sequence[Label] = (), title: str = "vgg16-classify") -> Iterator[Report]:
+    """The page appears at `path` only once it is whole. If `labels` are ImageNet's, it counts by everyday word."""
+    page = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    before, between, after = re.split("^(?:ROWS|WORDS)\n", page, flags=re.MULTILINE)
     with replacing(path) as partial, open(partial, "w", encoding="utf-8") as file:
         file.write(before)
-        yield Report(file, title)
+        _write_json(file, {"title": printable(title)})
+        yield (report := Report(file, Links(path), labels))
+        file.write(between)
+        _write_json(file, report.words())
         file.write(after)
 
 
 def classifier_report(classifier: Classifier, path: PathLike) -> AbstractContextManager[Report]:
-    """An open report for this classifier's results."""
-    return open_report(path)
+    """An open report for this classifier's results. Answers that are by group already aren't grouped again."""
+    return open_report(path, () if classifier.groups else classifier.weights.labels)
 
 
 def check_report_name(path: PathLike) -> None:
@@ -128,7 +159,7 @@ def write_listing(
             return result, None, f"{note} (no picture: {error})".lstrip()
 
     waiting = iter(rows)
-    with open_report(path, title) as report, ThreadPoolExecutor(usable_cores()) as pool:
+    with open_report(path, weights.labels, title) as report, ThreadPoolExecutor(usable_cores()) as pool:
         while batch := list(islice(waiting, _ROWS_AT_ONCE)):
             for result, jpeg, note in pool.map(with_thumbnail, batch):
                 report.add(result, jpeg, note)
