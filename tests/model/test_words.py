@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vgg16 import Classifier, Explainer, look_up
+from vgg16.distributed import Classify, cluster, run_on_ray
 from vgg16.errors import UsageError
 from vgg16.model.groups import Glossary, everyday_groups, group_for, groups_for
 from vgg16.model.labels import imagenet_labels, named_labels
@@ -192,7 +195,7 @@ def test_a_groups_probability_is_its_classes_sum(ten_of_imagenet):
     assert {p.label: p.probability for p in result.predictions} == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_groups_heat_map_is_its_most_likely_classs(ten_of_imagenet):
+def test_a_group_is_explained_by_its_most_likely_class(ten_of_imagenet):
     plain = Classifier(ten_of_imagenet, top_k=10)
     best = max((3, 6), key=shares(plain.classify(CAT)).get)
     grouped = Classifier(ten_of_imagenet, groups="dog,cat")
@@ -217,3 +220,21 @@ def test_groups_keep_the_unfamiliar_mark(workdir):
     top = plain.predictions[0].label
     [row] = rows(run("classify", CAT, "--weights", weights, "--groups", top, "--format", "jsonl").out)
     assert row["unfamiliar"] is plain.unfamiliar and {p["label"] for p in row["predictions"]} == {top, "other"}
+
+
+def test_a_ray_run_records_its_groups(workdir, tiny, monkeypatch):
+    def run_shards(address, task, shards, weights, settings):
+        for number, items in shards.items():
+            yield number, *task(Classifier.with_settings(weights, settings), [item.source() for item in items])
+
+    monkeypatch.setattr(cluster, "connected", lambda *_: nullcontext())
+    monkeypatch.setattr("vgg16.distributed.run.run_shards", run_shards)
+    photo_folder(workdir / "photos", 1)
+    job = partial(run_on_ray, "auto", Classify(), "photos", "out", weights=tiny.weights, resume=True)
+    job(groups="thing 1")
+    [row] = rows(next(Path("out").glob("part-*")).read_text())
+    assert {p["label"] for p in row["predictions"]} == {"thing 1", "other"}
+    for groups, message in (None, "other settings"), ("thing 2", "other settings"), ("dog", "no class for"):
+        with pytest.raises(UsageError, match=message):
+            job(groups=groups)
+    assert job(groups=["Thing 1"]).kept == 1

@@ -79,6 +79,7 @@ def installed(*names):
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def page(request, tmp_path_factory):
+    """Each driver is named, so Selenium looks for none on the network."""
     downloads = tmp_path_factory.mktemp("downloads")
     if request.param == "chromium":
         options = webdriver.ChromeOptions()
@@ -166,7 +167,7 @@ def test_search_finds_a_files_own_name_however_it_is_encoded(page, paths_in_csv)
 
 def test_counts_are_by_word_and_keep_unfamiliar_photos_apart(page, collection, paths_in_csv):
     unfamiliar = [row["path"] for row in collection[1] if is_unfamiliar(row)]
-    groups = {"dog": DOGS, "cat": CATS, "animal": [HOG], "boat": [CATAMARAN], "food": [HOT_DOG], "bird": [134]}
+    groups = {"dog": DOGS, "cat": CATS, "other animal": [HOG], "boat": [CATAMARAN], "food": [HOT_DOG], "bird": [134]}
     expected = {name: len(paths_in_csv(classes)) for name, classes in (groups | {"other": [517]}).items()}
     assert {name: int(count) for name, count in page.counts()} == expected | {"unfamiliar": len(unfamiliar)}
     page.choose("cat")
@@ -176,7 +177,7 @@ def test_counts_are_by_word_and_keep_unfamiliar_photos_apart(page, collection, p
 
 
 def test_a_chosen_label_outlasts_other_filters_and_stays_in_sight(page, paths_in_csv):
-    page.choose("animal")
+    page.choose("other animal")
     page.one("#most").send_keys("90")  # passes through 9, which no photo meets
     page.paste("#least", "29")
     assert page.texts(".path") == paths_in_csv([HOG], 0.29, 0.9)
@@ -184,7 +185,9 @@ def test_a_chosen_label_outlasts_other_filters_and_stays_in_sight(page, paths_in
     page.paste("#least", "90")
     assert page.texts(".path") == page.saved_list() == paths_in_csv([HOG], 0.9)
     page.paste("#search", "zebra")
-    assert (page.texts("#chosen"), page.counts()) == (["animal ×"], [["animal", "0"]]) and page.texts("#nothing")
+    assert (page.texts("#chosen"), page.counts()) == (["other animal ×"], [["other animal", "0"]]) and page.texts(
+        "#nothing"
+    )
     page.one("#clear").click()
     assert page.one("#count").text == "242 of 242 photos" and not page.texts("#chosen, #nothing")
     assert len(page.texts(".path")) == 200 and len(page.saved_list()) == 242

@@ -17,7 +17,7 @@ from vgg16.images.picture import Picture
 from vgg16.images.sources import Source, file_of, require_several
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.results import Prediction, Result
-from vgg16.model.groups import OTHER, Glossary, everyday_groups
+from vgg16.model.groups import OTHER, Glossary, Group, everyday_groups
 from vgg16.model.labels import Label
 from vgg16.model.spelling import word_key
 from vgg16.output.report_links import Links, url_text
@@ -43,7 +43,9 @@ class Report:
         self._file, self._links, self._labels = file, links, labels
         self._glossary = Glossary(labels)
         groups = everyday_groups(labels) if self._glossary.has_all_of_imagenet else []
-        self._group_of = {index: group.name for group in groups for index in group.classes}
+        self._group_of: dict[int, str] = {}
+        for group in groups:
+            self._group_of |= dict.fromkeys(group.classes, self._heading(group, groups))
         self._top_classes: set[int] = set()
 
     def add(self, result: Result, jpeg: bytes | None, note: str = "") -> None:
@@ -71,6 +73,11 @@ class Report:
         return {
             word_key(word): sorted(self._top_classes.intersection(self._glossary.classes_of(word))) for word in known
         }
+
+    def _heading(self, group: Group, groups: list[Group]) -> str:
+        """Beside a count of dogs, a count of animals that leaves them out needs to say so."""
+        given_up = set(self._glossary.classes_of(group.name)).difference(group.classes)
+        return f"{OTHER} {group.name}" if any(given_up.issuperset(one.classes) for one in groups) else group.name
 
     def _is_class(self, prediction: Prediction) -> bool:
         """A prediction may be for a group, and then its index is no class's."""
