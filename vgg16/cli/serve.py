@@ -15,9 +15,10 @@ from dataclasses import fields
 from functools import partial
 from typing import NoReturn
 
-from vgg16.cli.messages import notice
+from vgg16.cli.messages import name_senses, notice
 from vgg16.cli.models import add_engine, add_protocol, classifier_for
 from vgg16.cli.options import positive
+from vgg16.inference.classifier import Classifier
 from vgg16.server import Limits, serve
 from vgg16.server.running import DEFAULT_HOST, DEFAULT_PORT
 
@@ -55,7 +56,7 @@ def run(options: Namespace, held: ExitStack) -> int:
     signal.signal(signal.SIGTERM, _terminate)
     with suppress(_Terminated):
         serve(
-            partial(classifier_for, options, sys.maxsize),  # a server runs long enough to repay a GPU's start
+            partial(_classifier, options),
             host=options.host,
             port=options.port,
             token=_token_in(options.token_file) if options.token_file else None,
@@ -64,6 +65,12 @@ def run(options: Namespace, held: ExitStack) -> int:
             on_ready=lambda url: notice(f"Serving on {url} (Ctrl-C stops)"),
         )
     return 0
+
+
+def _classifier(options: Namespace) -> Classifier:
+    classifier = classifier_for(options, sys.maxsize)  # a server runs long enough to repay a GPU's start
+    name_senses(classifier.groups)
+    return classifier
 
 
 def _token_in(path: str) -> str:

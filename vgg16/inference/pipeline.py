@@ -211,7 +211,10 @@ class LivePipeline(Pipeline):
             except BaseException as error:  # the caller gets it in its turn
                 coming.put(error)
 
-        threading.Thread(target=feed, daemon=True).start()
+        if isinstance(sources, list) and len(sources) == 1:  # there is nothing to wait for, and a thread takes time
+            feed()
+        else:
+            threading.Thread(target=feed, daemon=True).start()
         try:
             while (item := coming.get()) is not None:
                 if isinstance(item, BaseException):

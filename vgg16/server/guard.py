@@ -50,15 +50,16 @@ class Guard:
             if scope["path"] not in self._public:
                 self._access.check_token(headers.get("authorization", ""))
             await self._app(scope, watched_receive, send)
+            return
         except ClientDisconnect:
-            pass
-        except (Refusal, UsageError) as error:
+            return
+        except (Refusal, UsageError) as error:  # leaving this block frees whatever had been read of the body
             reply = json_reply({"error": str(error)}, error.status if isinstance(error, Refusal) else 400)
-            await send({"type": "http.response.start", "status": reply.status_code, "headers": reply.raw_headers})
-            await send({"type": "http.response.body", "body": reply.body, "more_body": True})
-            # Many clients read nothing until they have sent everything, and would see a reset in place of the reason.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0 if reply.status_code == 408 else _LINGER_SECONDS):
-                    while is_sending:
-                        await watched_receive()
-            await send({"type": "http.response.body"})
+        await send({"type": "http.response.start", "status": reply.status_code, "headers": reply.raw_headers})
+        await send({"type": "http.response.body", "body": reply.body, "more_body": True})
+        # Many clients read nothing until they have sent everything, and would see a reset in place of the reason.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0 if reply.status_code == 408 else _LINGER_SECONDS):
+                while is_sending:
+                    await watched_receive()
+        await send({"type": "http.response.body"})

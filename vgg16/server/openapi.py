@@ -23,8 +23,11 @@ def description_of_api(needs_token: bool) -> dict[str, Any]:
     result["properties"]["unfamiliar"] = {"type": "boolean", "description": "Only from a trained model."}
     counts = dict.fromkeys(["parameters", "multiply_adds", "activation_bytes", "receptive_field"], _INTEGER)
     model = _object(
-        **dict.fromkeys(["architecture", "fingerprint", "activation", "engine", "protocol", "crop"], _TEXT),
-        input_shape=_list(_INTEGER),
+        **dict.fromkeys(["version", "architecture", "fingerprint", "activation", "engine", "protocol"], _TEXT),
+        size=_list(_INTEGER),
+        crop=_TEXT_OR_NULL,
+        scales=_list(_INTEGER) | {"type": ["array", "null"]},
+        bit_depth={"type": ["integer", "null"]},
         parameters=_INTEGER,
         top_k=_INTEGER,
         groups=_list(_TEXT),

@@ -17,6 +17,7 @@ from vgg16.images.opened import Request
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.embedding import embed, layer_list
+from vgg16.inference.provenance import provenance_of
 from vgg16.inference.ranking import Ranker
 from vgg16.model.groups import groups_for
 from vgg16.model.summary import summarise
@@ -62,14 +63,9 @@ class Service:
         """The model and how it is run. It names no file."""
         classifier, weights = self.classifier, self.classifier.weights
         return {
-            "architecture": weights.architecture.name,
-            "fingerprint": weights.fingerprint,
-            "input_shape": [*weights.architecture.input_shape, 3],
+            **{name: value for name, value in provenance_of(classifier).items() if name != "weights"},
             "parameters": weights.architecture.parameters,
             "activation": weights.architecture.activation,
-            "engine": classifier.engine,
-            "protocol": classifier.protocol.name,
-            "crop": classifier.protocol.recipe,
             "top_k": classifier.top_k,
             "groups": [group.name for group in classifier.groups],
             "limits": asdict(self._limits),
@@ -81,8 +77,9 @@ class Service:
     def opened(self, data: bytes) -> Iterator[Source]:
         """Check an image's size. A large one is decoded here, a few at a time, where no batch has to wait for it."""
         side = max(self.classifier.protocol.scales)
+        request = Request(side, 3 * side, self.classifier.settings.bit_depth)  # about what decoding will ask for
         try:
-            header = open_file(io.BytesIO(data), Request(side, 3 * side, self.classifier.settings.bit_depth))
+            header = open_file(io.BytesIO(data), request)
         except Exception as error:
             self.classifier.picture_of(data)  # it meets the same fault, and puts it into words
             raise ImageError("file is damaged") from error
