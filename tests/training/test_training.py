@@ -213,6 +213,7 @@ def test_scratch_learns_and_a_killed_run_resumes_to_the_same_model(data):
 
 
 def test_accumulating_a_batch_changes_nothing(data, monkeypatch):
+    monkeypatch.setattr("vgg16.training.network.bfloat16_is_fast", lambda: False)  # which rounds each pass's gradient
     options = SCRATCH | {"epochs": 2, "dropout": 0, "batch_size": 18}
     whole = train("data", "a.safetensors", **options)
     monkeypatch.setattr("vgg16.training.descent._PASS_FLOATS", 100_000)

@@ -57,15 +57,15 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
     descent = parser.add_argument_group("finetune and scratch")
-    descent.add_argument("--epochs", type=int, metavar="N", help="default: 10 and 74")
+    descent.add_argument("--epochs", type=int, metavar="N", help="default: 8 and 74")
     descent.add_argument("--optimizer", choices=OPTIMIZERS, help="default: adam and sgd")
     descent.add_argument("--learning-rate", type=float, metavar="RATE")
     descent.add_argument(
         "--patience", type=positive, metavar="N", help="stale epochs before the rate drops (default: 4)"
     )
     descent.add_argument("--l2", type=float, metavar="PENALTY", help="default: 0 and 5e-4")
-    descent.add_argument("--unfreeze", type=int, metavar="BLOCK", help="finetune from this block on (default: 5)")
-    descent.add_argument("--dropout", type=float, metavar="SHARE", help="scratch (default: 0.5)")
+    descent.add_argument("--unfreeze", type=int, metavar="BLOCK", help="finetune from this block on (default: 3)")
+    descent.add_argument("--dropout", type=float, metavar="SHARE", help="default: 0.2 and 0.5")
     descent.add_argument("--width", type=float, metavar="FACTOR", help="scratch: multiplies every channel count")
     descent.add_argument("--start-from", metavar="FILE", help="scratch: copy the layers of a shallower model")
 

@@ -12,7 +12,7 @@ from vgg16.images.crops import crop, scaled_size, square_at, usual_scale, window
 from vgg16.images.picture import Picture
 from vgg16.inference.protocols import MAX_SCALE, Protocol
 
-_SHEAR, _ZOOM, _COLOUR = 0.2, 0.2, 0.1
+_SHEAR, _ZOOM, _COLOUR, _SHIFT = 0.2, 0.2, 0.1, 1 / 16
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,10 @@ class Augmenter:
             # Along the photo's own colour axes, as in Krizhevsky et al.
             spread = np.cov(pixels[::4, ::4].reshape(-1, 3).T) + np.eye(3)
             pixels = (pixels + np.rint(_COLOUR * rng.multivariate_normal(np.zeros(3), spread))).clip(0, 255)
+        if "shift" in self.kinds:
+            # The edge is repeated, since a band of one colour would be a feature that real photos lack.
+            reach = round(_SHIFT * size)
+            top, left = rng.integers(2 * reach, size=2, endpoint=True)
+            padded = np.pad(pixels, [(reach, reach), (reach, reach), (0, 0)], "edge")
+            pixels = padded[top : top + size, left : left + size]
         return pixels.astype(np.uint8)

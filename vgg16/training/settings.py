@@ -11,28 +11,22 @@ from vgg16.model.architecture import MAX_SIZE, STRIDE
 
 METHODS = ("head", "finetune", "scratch")
 OPTIMIZERS = ("sgd", "adam")
-AUGMENTATIONS = ("crop", "hflip", "vflip", "shear", "zoom", "colour", "scale")
+AUGMENTATIONS = ("crop", "hflip", "vflip", "shear", "zoom", "colour", "scale", "shift")
 
 # `scratch` follows arXiv 1409.1556, section 3.1.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "head": {"copies": 0, "augment": ("crop", "hflip", "scale")},
-    "finetune": {
-        "epochs": 10,
-        "optimizer": "adam",
-        "batch_size": 32,
-        "l2": 0.0,
-        "unfreeze": 5,
-        "augment": AUGMENTATIONS,
-    },
+    "finetune": {"epochs": 8, "optimizer": "adam", "batch_size": 64, "l2": 0.0, "dropout": 0.2, "unfreeze": 3}
+    | {"augment": ("crop", "hflip", "shift")},
     "scratch": {"epochs": 74, "optimizer": "sgd", "batch_size": 256, "l2": 5e-4, "dropout": 0.5, "width": 1.0}
     | {"augment": ("crop", "hflip", "colour", "scale")},
 }
-_RATES = {("finetune", "adam"): 1e-5, ("finetune", "sgd"): 1e-4, ("scratch", "adam"): 1e-4, ("scratch", "sgd"): 1e-2}
+_RATES = {("finetune", "adam"): 2e-4, ("finetune", "sgd"): 1e-3, ("scratch", "adam"): 1e-4, ("scratch", "sgd"): 1e-2}
 _ONLY_FOR = {
     ("head",): ("copies", "refit"),
     ("finetune",): ("unfreeze",),
-    ("scratch",): ("dropout", "width", "start_from"),
-    ("finetune", "scratch"): ("epochs", "optimizer", "learning_rate", "l2", "patience", "batch_size"),
+    ("scratch",): ("width", "start_from"),
+    ("finetune", "scratch"): ("epochs", "optimizer", "learning_rate", "l2", "patience", "batch_size", "dropout"),
 }
 
 

@@ -82,19 +82,19 @@ def train(
         width: For scratch: multiplies every channel count.
         crop: The recipe that the model will use.
         seed: Fixes the split, the order and the augmentation.
-        augment: Some of "crop", "hflip", "vflip", "shear", "zoom", "colour" and "scale".
+        augment: Some of "crop", "hflip", "vflip", "shear", "zoom", "colour", "scale" and "shift".
         scales: The short side to crop from, or the least and the most.
         copies: For head: augmented copies of each photo.
         refit: For head: True also learns from the validation photos, at the end. False holds some out if there are
             none. By default, a head with no validation photos is measured by leaving out each photo in turn.
         block_updates: Steps of fitting a new first block to the pretrained one.
-        epochs: For finetune and scratch, as are the next five.
+        epochs: For finetune and scratch, as are the next six.
         optimizer: "adam" or "sgd".
-        learning_rate: At the start.
+        learning_rate: The peak for finetune, and the start for scratch.
         patience: Epochs without progress before the rate drops.
         batch_size: Photos in one update.
         l2: The penalty on kernels.
-        dropout: For scratch: the share of the hidden dense units that is dropped.
+        dropout: The share that is dropped: of the features for finetune, and of the hidden dense units for scratch.
         unfreeze: For finetune: the first block to train.
         start_from: For scratch: a model whose matching layers are copied.
         engine: Runs the frozen layers, as for `Classifier`.
