@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from vgg16.errors import Vgg16Error as Vgg16Error
     from vgg16.evaluation import Evaluation as Evaluation
     from vgg16.evaluation import evaluate as evaluate
+    from vgg16.evaluation import report_mistakes as report_mistakes
+    from vgg16.evaluation import save_mistakes as save_mistakes
     from vgg16.exporting import export as export
     from vgg16.images.folders import find_images as find_images
     from vgg16.inference.classifier import Classifier as Classifier
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from vgg16.inference.settings import ClassifierSettings as ClassifierSettings
     from vgg16.inference.words import look_up as look_up
     from vgg16.model.architecture import Architecture as Architecture
+    from vgg16.model.family import summarise_family as summarise_family
     from vgg16.model.summary import summarise as summarise
     from vgg16.output.data_frame import to_dataframe as to_dataframe
     from vgg16.output.embeddings import save_embeddings as save_embeddings
@@ -54,10 +57,13 @@ _MODULE_OF = {
     "find_like": "search",
     "load_weights": "weights",
     "look_up": "inference.words",
+    "report_mistakes": "evaluation",
     "save_embeddings": "output.embeddings",
+    "save_mistakes": "evaluation",
     "serve": "server",
     "sort_photos": "search",
     "summarise": "model.summary",
+    "summarise_family": "model.family",
     "to_dataframe": "output.data_frame",
     "train": "training",
     "write_report": "output.report",
