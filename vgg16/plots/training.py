@@ -62,7 +62,7 @@ def history_figure(history: Sequence["Step"], kept: "Step | None" = None) -> Fig
 def _accuracy_by_class(axes: Axes, checks: list["Check"]) -> None:
     outcomes: dict[str, list[bool]] = defaultdict(list)
     for check in checks:
-        outcomes[check.label.label].append(check.score < 0)
+        outcomes[check.label.label].append(check.is_right)
     ranked = sorted((sum(right) / len(right), name, sum(right), len(right)) for name, right in outcomes.items())
     shown = ranked[:_MOST_CLASSES]
     for row, (accuracy, _, right, photos) in enumerate(shown):
@@ -87,5 +87,5 @@ def _worst_photos(figure: SubFigure, checks: list["Check"], bit_depth: int | Non
         with suppress(ImageError):  # gone since it was scored
             axes.imshow(load_picture(check.path, 128, bit_depth).fitted(256))
         label, other = (f"{fitted(p.label, 20, 1)} {p.probability:.0%}" for p in (check.label, check.suggested))
-        title = f"{path_tail(check.path, 30)}\nlabelled {label}\n{'looks like' if check.score > 0 else 'next:'} {other}"
+        title = f"{path_tail(check.path, 30)}\nlabelled {label}\n{'next:' if check.is_right else 'looks like'} {other}"
         axes.set_title(title, fontsize=8, **literal(title))

@@ -8,7 +8,7 @@ from vgg16.inference.results import Prediction
 from vgg16.inference.scoring import probabilities
 from vgg16.training.data import Data, has_classmates
 
-_SUSPECT_SCORE = 0.5
+_SUSPECT_SCORE = 0.75  # another class is three times as likely as the label
 
 
 class Check(NamedTuple):
@@ -21,8 +21,12 @@ class Check(NamedTuple):
 
     @property
     def score(self) -> float:
-        """By how much `suggested` is more likely than `label`, from -1 to 1. Above 0, the head got the photo wrong."""
-        return self.suggested.probability - self.label.probability
+        """The chance of `suggested`, from 0 to 1, if the class is either that or `label`."""
+        return self.suggested.probability / (self.suggested.probability + self.label.probability)
+
+    @property
+    def is_right(self) -> bool:
+        return self.label.probability >= self.suggested.probability
 
     @property
     def is_suspect(self) -> bool:
