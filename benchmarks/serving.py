@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 from compare import HERE, rival_models
 from serving_client import VGG16, connect, form, post, started
 
@@ -90,6 +91,15 @@ def rate():
     print(f"server's latency: median {np.median(median):.0f} ms, 99th percentile {np.median(slowest):.0f} ms")
 
 
+def memory():
+    """A list of 100,000 lines through one pipe. One in 50 names a photo, and the rest are missing files."""
+    with open_pipe() as pipe:
+        for block in range(10):
+            numbers = range(block * 10_000, (block + 1) * 10_000)
+            through(pipe, [f"missing/{n}.jpg" if n % 50 else photos[n // 50 % len(photos)] for n in numbers])
+            print(f"{numbers.stop:,} lines: {psutil.Process(pipe.pid).memory_info().rss / 10**6:.0f} MB")
+
+
 def rival():
     command = [sys.executable, HERE / "serving_rival.py", rival_models(options.models, ["onnxruntime"])]
     with started(SERVE) as (_, ours), started(command) as (_, theirs):
@@ -129,8 +139,9 @@ def page():
         print(f"{name}: {spread(own)} ms; the first took {own[0]:.0f}")
 
 
+MEASURES = {measure.__name__: measure for measure in (lone, rate, memory, rival, page)}
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("what", choices=["lone", "rate", "rival", "page"])
+parser.add_argument("what", choices=MEASURES)
 parser.add_argument("photos", type=Path, help="a folder")
 parser.add_argument("--images", type=int, default=300, help="in each round")
 parser.add_argument("--rounds", type=int, default=3)
@@ -138,4 +149,4 @@ parser.add_argument("--models", type=Path, default=HERE.parent / "build" / "riva
 options = parser.parse_args()
 photos = sorted(options.photos.iterdir())
 forms = {photo: form(photo.name, photo.read_bytes()) for photo in photos}
-{"lone": lone, "rate": rate, "rival": rival, "page": page}[options.what]()
+MEASURES[options.what]()

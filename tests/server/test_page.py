@@ -94,6 +94,7 @@ def test_a_photo_is_explored_by_keyboard_alone(page, tiny):
     assert np.corrcoef(pixels_of(tile.locator(".filter")).ravel(), own_filter.ravel())[0, 1] > 0.999
 
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert max(row.bounding_box()["height"] for row in page.locator(".layer").all()) < 45  # no name is wrapped
     assert max(map(int, re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor")))) < 50
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.resources import files
 from inspect import signature
 from typing import Any
@@ -38,14 +39,16 @@ def make_app(classifier: Classifier, access: Access, limits: Limits) -> Starlett
     explorer = Explorer(service.classifier)
     threads = ThreadPoolExecutor(limits.max_queue)  # one for each place in the queue; most only wait for their batch
 
-    def for_images(path: str, work: Callable[..., dict[str, Any]], **when_failed: Any) -> Route:
+    def for_images(
+        path: str, work: Callable[..., dict[str, Any]], needs_picture: bool = False, **when_failed: Any
+    ) -> Route:
         """`work` takes the image, and its other parameters are the request's options."""
         options = list(signature(work).parameters)[1:]
 
         def answer(upload: Upload) -> Response:
             try:
-                with service.opened(upload.data) as image:
-                    return json_reply(work(image, **upload.options) | {"path": upload.name})
+                found = service.run(partial(work, **upload.options), upload.data, needs_picture)
+                return json_reply(found | {"path": upload.name})
             except (ImageError, Refusal) as error:
                 status = error.status if isinstance(error, Refusal) else 422
                 return json_reply({"path": upload.name, **when_failed, "error": str(error)}, status)
@@ -65,10 +68,10 @@ def make_app(classifier: Classifier, access: Access, limits: Limits) -> Starlett
         Route("/health", health),
         _fixed("/model", json_reply(service.description())),
         _fixed("/openapi.json", json_reply(description_of_api(needs_token=access.token is not None))),
-        for_images("/page/answer", explorer.answer),
-        for_images("/page/heat", explorer.heat),
-        for_images("/page/times", explorer.times),
-        for_images("/page/maps", explorer.maps),
+        for_images("/page/answer", explorer.answer, needs_picture=True),
+        for_images("/page/heat", explorer.heat, needs_picture=True),
+        for_images("/page/times", explorer.times, needs_picture=True),
+        for_images("/page/maps", explorer.maps, needs_picture=True),
     ]
     for path, (name, kind) in _PAGE_FILES.items():
         content = (files("vgg16.server") / "page" / name).read_bytes()

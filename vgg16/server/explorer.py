@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from vgg16.errors import ImageError
-from vgg16.images.sources import Source
+from vgg16.images.picture import Picture
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.explanation import Explainer
 from vgg16.inference.ranking import Ranker
@@ -29,11 +29,10 @@ class Explorer:
         self._ranker = Ranker(self._weights, _CLASSES_SHOWN)
         self._tracing = threading.Lock()  # two traces would spoil each other's times, and each holds every layer
         if self._weights.labels:
-            self.heat(np.zeros((1, 1, 3), np.uint8))  # loads the code, which a first click shouldn't wait for
+            self.heat(classifier.picture_of(np.zeros((1, 1, 3), np.uint8)))  # so that no click waits for imports
 
-    def answer(self, image: Source) -> dict[str, Any]:
+    def answer(self, picture: Picture) -> dict[str, Any]:
         """The crop and the top classes, of which a model with no head has none."""
-        picture = self._classifier.picture_of(image)
         shown = {"crop": _data_url(self._classifier.network_input(picture)), "predictions": []}
         if not self._weights.labels:
             return shown
@@ -42,29 +41,28 @@ class Explorer:
             raise ImageError(outcome.error)
         return shown | self._ranker.result(outcome).as_dict()
 
-    def heat(self, image: Source, label: str = "0") -> dict[str, Any]:
+    def heat(self, picture: Picture, label: str = "0") -> dict[str, Any]:
         """The heat map of a class, with its key's colours from least to most."""
-        found = Explainer(self._classifier, label).explain(image)
+        found = Explainer(self._classifier, label).explain(picture)
         places = np.linspace(0, 1, len(_KEY))
         colours = np.stack([np.interp(found.heat, places, channel) for channel in _KEY.T], axis=-1)
-        picture = 0.6 * colours + 0.4 * found.pixels.mean(axis=-1, keepdims=True)
+        blended = 0.6 * colours + 0.4 * found.pixels.mean(axis=-1, keepdims=True)
         return {
             "index": found.index,
             "label": found.label,
-            "picture": _data_url(picture),
+            "picture": _data_url(blended),
             "key": _KEY.tolist(),
             "is_blank": not found.heat.any(),
         }
 
-    def times(self, image: Source) -> dict[str, Any]:
-        picture = self._classifier.picture_of(image)
+    def times(self, picture: Picture) -> dict[str, Any]:
         with self._tracing:
             return {"seconds": {trace.name: trace.seconds for trace in self._classifier.trace(picture)}}
 
-    def maps(self, image: Source, layer: str = "input") -> dict[str, Any]:
+    def maps(self, picture: Picture, layer: str = "input") -> dict[str, Any]:
         """A layer's channels as pictures, strongest first; or, if it has no rows and columns, its values as one."""
         chosen = self._weights.architecture.layer(layer)
-        [outcome] = self._classifier.layer_outputs([image], [chosen.name])
+        [outcome] = self._classifier.layer_outputs([picture], [chosen.name])
         if outcome.value is None:
             raise ImageError(outcome.error)
         output = np.nan_to_num(outcome.value[chosen.name][0])

@@ -1,13 +1,12 @@
 """What the server does with an image, with no HTTP in it. Each request calls from a thread of its own."""
 
 import io
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +23,8 @@ from vgg16.model.summary import summarise
 from vgg16.server.limits import MAX_EMBEDDING_VALUES, Limits, Refusal
 from vgg16.threads import usable_cores
 
+T = TypeVar("T")
+
 _QUICK_PIXELS = 4_000_000  # decoding up to this many takes about as long as the network does
 
 
@@ -32,7 +33,8 @@ class Service:
 
     def __init__(self, classifier: Classifier, limits: Limits) -> None:
         self.classifier, self._limits = classifier.live(), limits
-        self._large_pictures = threading.Semaphore(classifier.settings.threads or usable_cores())
+        # Few threads do all the heavy work, since each thread's allocator keeps what it has once needed.
+        self._apart = ThreadPoolExecutor(classifier.settings.threads or usable_cores())
         self._ranker = lru_cache(maxsize=64)(self._make_ranker)
 
     def classify(self, image: Source, top_k: str | None = None, groups: str | None = None) -> dict[str, Any]:
@@ -73,9 +75,14 @@ class Service:
             "classes": [{"index": i, "id": label.id, "label": label.name} for i, label in enumerate(weights.labels)],
         }
 
-    @contextmanager
-    def opened(self, data: bytes) -> Iterator[Source]:
-        """Check an image's size. A large one is decoded here, a few at a time, where no batch has to wait for it."""
+    def run(self, work: Callable[[Any], T], data: bytes, needs_picture: bool) -> T:
+        """Give `work` the image. A large one is decoded apart, where no batch has to wait for it."""
+        if self._decoding_cost(data) > _QUICK_PIXELS or needs_picture:
+            return self._apart.submit(lambda: work(self.classifier.picture_of(data))).result()
+        return work(data)
+
+    def _decoding_cost(self, data: bytes) -> int:
+        """In pixels, from the header alone. It refuses an image that is past the limit."""
         side = max(self.classifier.protocol.scales)
         request = Request(side, 3 * side, self.classifier.settings.bit_depth)  # about what decoding will ask for
         try:
@@ -83,15 +90,10 @@ class Service:
         except Exception as error:
             self.classifier.picture_of(data)  # it meets the same fault, and puts it into words
             raise ImageError("file is damaged") from error
-        (width, height), cost, most = header.size, header.cost, self._limits.max_megapixels
-        del header
+        (width, height), most = header.size, self._limits.max_megapixels
         if width * height > most * 10**6:
             raise Refusal(413, f"{width:,} × {height:,} pixels is past the limit of {most} megapixels")
-        if cost <= _QUICK_PIXELS:
-            yield data
-        else:
-            with self._large_pictures:
-                yield self.classifier.picture_of(data)
+        return header.cost
 
     def _make_ranker(self, top_k: str | None, groups: str | None) -> Ranker:
         weights, count = self.classifier.weights, self.classifier.settings.top_k
