@@ -1,4 +1,4 @@
-"""Compare the four first blocks, and DF-RNN with 2 to 5 steps, on DIR/train, DIR/val and DIR/test."""
+"""Compare the four first blocks on DIR/train, DIR/val and DIR/test."""
 
 import argparse
 import tempfile
@@ -8,14 +8,15 @@ from vgg16 import Classifier, evaluate, train
 from vgg16.model.intervals import wilson_interval
 from vgg16.training.history import Listener
 
-VARIANTS = [("vgg16", None), ("residual", None), ("dense", None), *(("dfrnn", steps) for steps in (2, 3, 4, 5))]
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, metavar="DIR")
-folder = parser.parse_args().folder
+parser.add_argument("--steps", type=int, nargs="+", default=[4], metavar="T", help="a DF-RNN row for each")
+options = parser.parse_args()
+folder = options.folder
+variants = [("vgg16", None), ("residual", None), ("dense", None), *(("dfrnn", steps) for steps in options.steps)]
 print("| First block | Parameters | pool1 variance unexplained | Validation | Test (95% interval) |")
 print("|---|---|---|---|---|")
-for name, steps in VARIANTS:
+for name, steps in variants:
     said = []
     with tempfile.TemporaryDirectory() as scratch:
         trained = train(

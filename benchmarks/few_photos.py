@@ -32,10 +32,8 @@ def trained_on(classes, photos):
 
 
 # Every model has the same frozen layers, so each photo goes through them once.
-outputs = [
-    outcome.value
-    for outcome in Classifier(trained_on(2, 3).weights).layer_outputs([*tests, *unrelated], ["features", "joined"])
-]
+frozen = Classifier(trained_on(2, 3).weights)
+outputs = [outcome.value for outcome in frozen.layer_outputs([*tests, *unrelated], ["features", "joined"])]
 test_rows = np.concatenate([output["joined"] for output in outputs[: len(tests)]])
 
 
@@ -44,12 +42,8 @@ def measure(trained):
     (kernel, bias), is_known = trained.weights["fc8"], np.isin(test_names, known)
     is_right = known[(test_rows @ kernel + bias).argmax(axis=1)] == test_names
     marked = np.array([is_unfamiliar(trained.weights[FAMILIAR], output["features"]) for output in outputs])
-    return (
-        trained.accuracy,
-        is_right[is_known].mean(),
-        marked[: len(tests)][is_right].mean(),
-        marked[len(tests) :].mean(),
-    )
+    own, others = np.split(marked, [len(tests)])
+    return trained.accuracy, is_right[is_known].mean(), own[is_right].mean(), others.mean()
 
 
 print("| Photos a class | Classes | Leave-one-out | Test | Right answers marked | Unrelated photos marked |")

@@ -5,6 +5,7 @@ SETS is the folder that make_photos.py filled, and PHOTOS holds 200 photos.
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -55,6 +56,13 @@ def export(suffix):
     return ["export", f"a{suffix}"], f"export('b{suffix}')"
 
 
+def move_ten_photos(folder):
+    """To another class, as mending their labels would."""
+    first, second, *_ = sorted((folder / "train" if (folder / "train").is_dir() else folder).iterdir())
+    for photo in sorted(first.iterdir())[:10]:
+        photo.rename(second / f"moved-{photo.name}")
+
+
 def cases():
     """A name, the command's words, and the same in Python."""
     yield "summary", ["summary"], "summarise()"
@@ -70,8 +78,14 @@ def cases():
     for name, path in ("cold, 1", one), ("warm, 1", one), ("200", photos):
         yield f"your own .npy, {name}", classify(path, "a.npy")[0], classify(path, "b.npy")[1]
     if options.classes:
-        code = f"train({str(options.classes)!r}, 'd.safetensors')"
-        yield "train", ["train", options.classes, "-o", "c.safetensors"], code
+        for folder in "c", "d":  # copies, of which the store knows nothing
+            shutil.copytree(options.classes, folder)
+        again = ["train", "c", "-o", "c.safetensors", "--overwrite"], "train('d', 'd.safetensors', overwrite=True)"
+        yield "train", *again
+        yield "train again", *again
+        for folder in "c", "d":
+            move_ten_photos(Path(folder))
+        yield "train again, 10 photos moved", *again
 
 
 def with_imports(code):

@@ -28,9 +28,8 @@ def make_class(name, count, folder="data"):
     os.makedirs(f"{folder}/{name}")
     for number in range(count):
         picture = blobs([list(TINTS).index(name), number, len(folder)])
-        Image.fromarray((np.asarray(picture) * 0.4 + TINTS[name]).astype(np.uint8)).save(
-            f"{folder}/{name}/{number}.png"
-        )
+        pixels = np.asarray(picture) * 0.4 + TINTS[name]
+        Image.fromarray(pixels.astype(np.uint8)).save(f"{folder}/{name}/{number}.png")
 
 
 def trained_again(**options):

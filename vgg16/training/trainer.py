@@ -169,7 +169,7 @@ def _mention_dropped_classes(base: Weights, data: Data, listener: Listener) -> N
 
 def _head_for(settings: Settings, data: Data) -> str:
     rows = len(data.training.paths) * (1 + (settings.copies or 0)) + len(data.validation.paths) * bool(settings.refit)
-    return "moments" if settings.method == "head" and rows <= MOST_ROWS_FOR_MOMENTS else "pooled"
+    return "moments" if rows <= MOST_ROWS_FOR_MOMENTS else "pooled"
 
 
 def _check_augmenting(settings: Settings, architecture: Architecture, base: Weights | None) -> None:
