@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import convolve, max_pool, plain_scores, random_weights
+from llvmlite import binding
 
-from vgg16.engines.native import jit, packing
+from vgg16.engines.native import packing
 from vgg16.engines.native.engine import NativeEngine
 from vgg16.engines.native.layout import TILE_NORM, TILES, Conv, Pool, aligned_empty, tile_for
 from vgg16.engines.native.operations import Operations, Workspace
-from vgg16.engines.native.targets import TARGETS, runnable_targets
+from vgg16.kernels import compiler, host, jit
+from vgg16.kernels.host import runnable_targets
+from vgg16.kernels.targets import TARGETS
 from vgg16.model.architecture import Architecture
 
 RUNNABLE = runnable_targets()
@@ -149,6 +152,66 @@ def test_rounding_errors_cancel_on_smooth_input(monkeypatch):
     assert shaped < 0.8 * error()
 
 
+@pytest.mark.parametrize(
+    ("name", "head", "layers"),
+    [
+        ("vgg11-lrn", "fc", ["fc8", "conv1_1"]),
+        ("dfrnn", "pooled", ["fc6", "features"]),
+        ("dense", "max", ["max_pool5"]),
+    ],
+)
+def test_replayed_calls_give_what_fresh_ones_do(name, head, layers):
+    """Shapes, types and layers repeat and change, and earlier answers must outlive later calls."""
+    rng = np.random.default_rng(6)
+    weights = random_weights(Architecture(name, classes=5, size=32, width=1 / 8, head=head, hidden=(9, 9)))
+    engine, answers = NativeEngine(weights), []
+    for images, side, kind, wanted, threads in [
+        *[(13, 32, np.uint8, layers, 1), (6, 32, np.uint8, layers, 1), (6, 32, np.float32, layers, 1)],
+        *[(1, 32, np.uint8, layers, 2)] * 2,
+        *[(1, 32, np.uint8, ["pool2"], 2), (1, 40, np.uint8, ["pool2"], 2), (1, 40, np.uint8, ["pool2"], 2)],
+    ]:
+        pixels = (rng.random((images, side, side, 3)) * 255).astype(kind)
+        answers.append((pixels, engine.run(pixels, wanted, threads)))
+    for pixels, found in answers:
+        fresh = {name: array.copy() for name, array in engine.each_layer(pixels) if name in found}
+        assert fresh.keys() == found.keys()
+        for name in found:
+            np.testing.assert_array_equal(found[name], fresh[name])
+
+
+def test_lent_buffers_never_overlap_and_start_on_a_cache_line():
+    rng, workspace, lent = np.random.default_rng(7), Workspace(), []
+    for _ in range(300):
+        if lent and rng.random() < 0.45:
+            workspace.give_back(lent.pop(rng.integers(len(lent))))
+            continue
+        array = workspace.take((int(10 ** rng.uniform(0, 7)),))
+        assert array.ctypes.data % 64 == 0 and not any(np.may_share_memory(array, other) for other in lent)
+        lent.append(array)
+
+
+def test_the_cpus_features_are_those_that_llvm_sees():
+    features = binding.get_host_cpu_features()
+    expected = [target for target in TARGETS.values() if all(features.get(name) for name in target.features)]
+    family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    assert [target for target in expected if target.family in ("", family)] == RUNNABLE
+
+
+def test_llvm_loads_a_kernel_that_cant_stand_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("VGG16_CACHE", str(tmp_path))
+    monkeypatch.setattr(compiler, "standalone_code", lambda object_file: None)
+    monkeypatch.setattr(jit, "kernel", jit.kernel.__wrapped__)
+    x = np.random.default_rng(8).normal(size=(1, 5, 6, 4)).astype("f")
+    check_convolution(RUNNABLE[0], x, np.ones((3, 3, 4, 7), "f"), np.ones(7, "f"), (5, 5))
+    assert not list(tmp_path.rglob("kernel.bin"))
+
+
+@pytest.mark.skipif(not host.IS_X86_LINUX, reason="elsewhere LLVM loads every kernel")
+def test_code_that_calls_a_library_does_not_stand_alone():
+    module = binding.parse_assembly("declare void @other()\ndefine void @f() nounwind {call void @other()\nret void}")
+    assert compiler.standalone_code(compiler.target_machine(RUNNABLE[0]).emit_object(module)) is None
+
+
 def test_weights_of_the_wrong_size_never_reach_a_kernel():
     operations = Operations(RUNNABLE[0], Workspace())
     packed = packing.pack_convolution(np.ones((3, 3, 5, 7), "f"), np.ones(7, "f"), RUNNABLE[0], (6, 6))
@@ -214,8 +277,8 @@ def test_an_unknown_kind_of_layer_is_refused():
 )
 def test_other_cpus_get_their_own_instructions(name, instruction):
     target = TARGETS[name]
-    machine = jit.target_machine(target, f"{target.family}-unknown-linux-gnu")
-    assert re.search(instruction, machine.emit_assembly(jit.optimised(Conv(target, 128, 320, (4, 7)), machine)))
+    machine = compiler.target_machine(target, f"{target.family}-unknown-linux-gnu")
+    assert re.search(instruction, machine.emit_assembly(compiler.optimised(Conv(target, 128, 320, (4, 7)), machine)))
 
 
 @pytest.mark.parametrize("name", ["conv1_2", "conv3_2", "conv5_1"])
@@ -223,9 +286,9 @@ def test_other_cpus_get_their_own_instructions(name, instruction):
 def test_the_product_loop_stays_in_registers(name, target_name, multiply):
     """One spill costs a tenth of its speed."""
     target, layer = TARGETS[target_name], Architecture().layers[name]
-    machine = jit.target_machine(target, "x86_64-unknown-linux-gnu")
+    machine = compiler.target_machine(target, "x86_64-unknown-linux-gnu")
     conv = Conv(target, *layer.kernel_shape[2:], tile_for(layer))
-    blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(jit.optimised(conv, machine)))
+    blocks = re.split(r"\n\.LBB\w+:", machine.emit_assembly(compiler.optimised(conv, machine)))
     loop = max(blocks, key=lambda block: block.count(multiply))
     assert loop.count(multiply) >= 48  # a chunk's products, and not the few multiplies of the offsets
     assert not re.search(r"rsp\).*[yz]mm|[yz]mm.*rsp\)", loop)

@@ -280,6 +280,6 @@ def blank_tiff(path, shape, dtype):
 )
 def test_a_huge_picture_under_a_memory_cap(workdir, shape, dtype, cause):
     blank_tiff("huge.tif", shape, dtype)
-    done = run("classify", "huge.tif", CAT, "--format", "jsonl", "--threads", 1, **memory_cap(1.2))
+    done = run("classify", "huge.tif", CAT, "--format", "jsonl", "--threads", 1, **memory_cap(1))
     huge, cat = rows(done.out)
     assert cause in huge["error"] and cat["error"] is None

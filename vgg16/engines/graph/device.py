@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from vgg16.engines.graph.frameworks import keras
-from vgg16.engines.native.targets import runnable_targets
+from vgg16.kernels.host import runnable_targets
 
 # In lower case. The last is what TensorFlow says when it has no room for a copy to the GPU.
 _OUT_OF_MEMORY_TEXTS = ("resource_exhausted", "out of memory", "dst tensor is not initialized")

@@ -1,7 +1,7 @@
 """The kernels that need no transforms: pooling and the dense layers."""
 
 from vgg16.engines.native.layout import CHUNK, DENSE_ROWS, Dense, Pool
-from vgg16.engines.native.vector import Function, Variable
+from vgg16.kernels.vector import Function, Variable
 
 
 def pool(specification: Pool) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,8 +13,9 @@ from vgg16.engines.native.layout import tile_for
 from vgg16.engines.native.moments import moments
 from vgg16.engines.native.operations import Map, Operations, Workspace
 from vgg16.engines.native.packing import PackedWeights
-from vgg16.engines.native.targets import Target, runnable_targets
 from vgg16.engines.protocol import Arrays, check_pixels
+from vgg16.kernels.host import best_target
+from vgg16.kernels.targets import Target
 from vgg16.model import architecture as table
 from vgg16.model.architecture import Layer
 from vgg16.weights import Weights
@@ -42,7 +43,7 @@ class NativeEngine:
     batch_size = 18
 
     def __init__(self, weights: Weights, target: Target | None = None) -> None:
-        self.target = target or runnable_targets()[0]
+        self.target = target or best_target()
         self._weights, self._architecture = weights, weights.architecture
         self._mean = np.array(weights.mean[::-1], np.float32)
         self._packed = PackedWeights(weights, self.target)
@@ -54,15 +55,18 @@ class NativeEngine:
         needed_at_end = {*layers, *(name for step in dense for name in step.layer.sources)}
         with self._operations(threads) as operations:
 
-            def convolutions(group: Arrays) -> _Outputs:
-                halfway = _in_groups(partial(self._run_steps, operations, early), group, 1)
-                for name, array in chain(halfway.items(), self._run_steps(operations, late, group | halfway)):
-                    if name in needed_at_end:
-                        yield name, array
+            def convolutions(group: np.ndarray) -> Arrays:
+                given = {"input": group}
+                halfway = _in_groups(operations, partial(self._run_steps, operations, early), given, 1)
+                rest = _in_groups(operations, partial(self._run_steps, operations, late), given | halfway, len(group))
+                return {name: array for name, array in (halfway | rest).items() if name in needed_at_end}
+
+            def replayed(group: Arrays) -> _Outputs:
+                yield from operations.replayed(tuple(layers), convolutions, group["input"]).items()
 
             found = {"input": pixels}
-            found |= _in_groups(convolutions, found, _IMAGES_TOGETHER)
-            found |= _in_groups(partial(self._run_steps, operations, dense), found, len(pixels))
+            found |= _in_groups(operations, replayed, found, _IMAGES_TOGETHER)
+            found |= _in_groups(operations, partial(self._run_steps, operations, dense), found, len(pixels))
         return {name: found[name].astype(np.float32, copy=False) for name in layers}
 
     def run_head(self, given: Arrays, layers: Sequence[str]) -> Arrays:
@@ -73,6 +77,7 @@ class NativeEngine:
     def verify(self) -> None:
         if not self._packed.is_intact():
             self._packed = PackedWeights(self._weights, self.target, thorough=True)
+            self._idle = []  # their recordings hold the damaged weights
 
     def each_layer(self, pixels: np.ndarray, threads: int = 1) -> Iterator[tuple[str, np.ndarray]]:
         check_pixels(pixels)
@@ -85,13 +90,14 @@ class NativeEngine:
     @contextmanager
     def _operations(self, threads: int) -> Iterator[Operations]:
         """Lend one caller a workspace. After an error it is dropped, since some of its buffers are still out."""
+        idle = self._idle
         try:
-            workspace = self._idle.pop()
+            workspace = idle.pop()
         except IndexError:
             workspace = Workspace()
         with closing(Operations(self.target, workspace, threads)) as operations:
             yield operations
-        self._idle.append(workspace)
+        idle.append(workspace)
 
     def _run_steps(self, operations: Operations, steps: list[_Step], given: Arrays) -> _Outputs:
         """Yield each wanted output, and hand back each buffer after its last use."""
@@ -125,7 +131,7 @@ class NativeEngine:
                 arrays = [_array(source) for source in sources]
                 return operations.by_bands(partial(_run_in_numpy, layer), arrays, layer.channels)
             case "average" | "max" | "features" | "moments" | "concat":
-                return _run_in_numpy(layer, [_array(source) for source in sources])
+                return operations.computed(partial(_run_in_numpy, layer, [_array(source) for source in sources]))
             case _:
                 raise ValueError(f"the native engine can't run {layer.name}, a layer of kind {layer.kind!r}")
 
@@ -176,7 +182,7 @@ def _steps_for(plan: list[Layer], wanted: Sequence[str]) -> list[_Step]:
     ]
 
 
-def _in_groups(function: Callable[[Arrays], _Outputs], given: Arrays, size: int) -> Arrays:
+def _in_groups(operations: Operations, function: Callable[[Arrays], _Outputs], given: Arrays, size: int) -> Arrays:
     """Apply `function` to `size` images at a time, and join its outputs."""
     found: Arrays = {}
     images = len(given["input"])
@@ -185,7 +191,7 @@ def _in_groups(function: Callable[[Arrays], _Outputs], given: Arrays, size: int)
         for name, array in function(group):
             if name not in found:
                 found[name] = np.empty((images, *array.shape[1:]), np.float32)
-            found[name][start : start + size] = array
+            operations.run(partial(np.copyto, found[name][start : start + size], array))
     return found
 
 

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from vgg16.engines.native import signatures
-from vgg16.engines.native.targets import Target
+from vgg16.kernels.signature import Signature
+from vgg16.kernels.targets import Target
 from vgg16.model.architecture import Layer
 
 Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
@@ -86,9 +87,10 @@ class Conv:
     tile: Tile
     relu: bool = True
     pool: bool = False
+    writer = "vgg16.engines.native.winograd.convolution"
 
     @property
-    def signature(self) -> signatures.Signature:
+    def signature(self) -> Signature:
         return signatures.FIRST_CONVOLUTION if self.inputs == COLOURS else signatures.CONVOLUTION
 
     @property
@@ -159,6 +161,7 @@ class Pool:
 
     target: Target
     signature = signatures.POOL
+    writer = "vgg16.engines.native.direct.pool"
 
 
 @dataclass(frozen=True)
@@ -167,3 +170,4 @@ class Dense:
 
     target: Target
     signature = signatures.DENSE
+    writer = "vgg16.engines.native.direct.dense"

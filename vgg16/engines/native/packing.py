@@ -9,11 +9,11 @@ import numpy as np
 
 from vgg16 import cache
 from vgg16.engines.native import layout
-from vgg16.engines.native.jit import source_version
 from vgg16.engines.native.layout import CHUNK, COLOURS, WEIGHT_NORM, Conv, Tile, round_up, stored_channels, tile_for
-from vgg16.engines.native.targets import Target
 from vgg16.engines.native.transforms import kernel_matrix, rounding_harm
 from vgg16.errors import StorageError
+from vgg16.kernels.jit import source_version
+from vgg16.kernels.targets import Target
 from vgg16.model.architecture import Layer
 from vgg16.weights import Weights, as_weights
 
@@ -48,7 +48,8 @@ class PackedWeights(dict[str, Packed]):
             parts = ((f"{name}.{part}", array) for name, packed in layers for part, array in packed._asdict().items())
             cache.save_arrays(into, parts)
 
-        folder = cache.entry(weights.folder / target.name, source_version() + weights.fingerprint, build, thorough)
+        version = source_version(Path(__file__).parent) + weights.fingerprint
+        folder = cache.entry(weights.folder / target.name, version, build, thorough)
         self._mapped = cache.MappedArrays(folder)
         for name in weights.architecture.weighted:
             self[name] = Packed(*(self._mapped[f"{name}.{part}"] for part in Packed._fields))

@@ -14,7 +14,7 @@ from functools import cache
 from itertools import product
 
 from vgg16.engines.native.layout import CHUNK
-from vgg16.engines.native.vector import I16, I32, Pointer, Value, Variable
+from vgg16.kernels.vector import I16, I32, Pointer, Value, Variable
 
 Sums = list[list[Variable]]  # by tile, then by vector of outputs
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from vgg16.engines.native import transforms
 from vgg16.engines.native.layout import COLOUR_LANES, COLOURS, LINE_FLOATS, Conv, Tile, pixel_stride
-from vgg16.engines.native.vector import Function, Pointer, Value
+from vgg16.kernels.vector import Function, Pointer, Value
 
 
 class TileKernel:

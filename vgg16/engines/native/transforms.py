@@ -10,7 +10,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from vgg16.engines.native.layout import Tile
-    from vgg16.engines.native.vector import Value
+    from vgg16.kernels.vector import Value
 
 # The points for each length of side. They amplify rounding about as little as any can.
 _POINTS = {

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from vgg16.engines.native import products
 from vgg16.engines.native.layout import CHANNEL_MULTIPLE, CHUNK, COLOUR_LANES, COLOURS, TILE_NORM, Conv, divide_up
 from vgg16.engines.native.tiles import TileKernel
-from vgg16.engines.native.vector import I16, I32, Pointer, Value, Variable, fold_lanes
+from vgg16.kernels.vector import I16, I32, Pointer, Value, Variable, fold_lanes
 
 _ROUNDER = 1.5 * 2**23  # adding it rounds a float and leaves the integer in its low bits
 _SMALLEST_SQUARED_STEP = 1e-37  # keeps an all-zero vector from dividing by zero

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from vgg16.engines.native.signatures import Signature
-from vgg16.engines.native.targets import Target
+from vgg16.kernels.signature import Signature
+from vgg16.kernels.targets import Target
 
-F32, I16, I32, INDEX = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+F32, U8, I16, I32, INDEX = ir.FloatType(), ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _POINTER = ir.PointerType()
-_ELEMENTS: dict[type, Any] = {np.float32: F32, np.int16: I16, np.int32: I32, np.int64: INDEX}
+_ELEMENTS: dict[type, Any] = {np.float32: F32, np.uint8: U8, np.int16: I16, np.int32: I32, np.int64: INDEX}
 
 
 class Value:
@@ -58,6 +58,9 @@ class Value:
     def __lshift__(self, other: int) -> "Value":
         return self._binary(other, "shl")
 
+    def __rshift__(self, other: int) -> "Value":
+        return self._binary(other, "lshr")
+
     def __and__(self, other: int) -> "Value":
         return self._binary(other, "and_")
 
@@ -101,8 +104,11 @@ class Value:
     def to_float(self) -> "Value":
         return self._cast("sitofp", F32)
 
-    def widen(self) -> "Value":
-        return self._cast("sext", I32)
+    def widen(self, element: Any = I32) -> "Value":
+        return self._cast("zext" if self.element == U8 else "sext", element)
+
+    def narrow(self, element: Any) -> "Value":
+        return self._cast("trunc", element)
 
     def bits_as(self, element: Any) -> "Value":
         lanes = self.lanes * _bits(self.element) // _bits(element)
@@ -134,7 +140,7 @@ class Pointer:
         return Pointer(self.code, self.raw, element)
 
     def load(self, lanes: int = 1) -> Value:
-        return Value(self.code, self.code.builder.load(self.raw, typ=_type(self.element, lanes), align=2))
+        return Value(self.code, self.code.builder.load(self.raw, typ=_type(self.element, lanes), align=1))
 
     def vector(self) -> Value:
         return self.load(self.code.target.lanes)
@@ -146,7 +152,7 @@ class Pointer:
     def store(self, *values: Value) -> None:
         """Store the values one after another."""
         for number, value in enumerate(values):
-            self.code.builder.store(value.raw, (self + number * value.lanes).raw, align=2)
+            self.code.builder.store(value.raw, (self + number * value.lanes).raw, align=1)
 
     def stream(self, value: Value) -> None:
         """Store a whole cache line straight to memory. The address must start a line, and a `fence` must follow."""

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from vgg16.threads import no_fork
-
 
 @dataclass(frozen=True)
 class Target:
@@ -69,17 +67,3 @@ TARGETS = {
         Target("portable", "", (), 4, 4, 2),
     )
 }
-
-
-def runnable_targets() -> list[Target]:
-    """The targets that this CPU can run, best first."""
-    with no_fork:
-        from llvmlite import binding
-
-        family = binding.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
-        features = binding.get_host_cpu_features() if family == "x86_64" else {}
-    return [
-        target
-        for target in TARGETS.values()
-        if target.family in ("", family) and all(features.get(name) for name in target.features)
-    ]

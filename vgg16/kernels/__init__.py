@@ -1,0 +1,1 @@
+"""Writing vector code in Python, and running it as machine code."""
