@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from vgg16.images.picture import Box, Picture
+from vgg16.images.picture import Picture
+from vgg16.images.resizing import Box, Window
 
 CROPS = ("center", "square", "squash", "pad")
 Sides = tuple[int, int]
-Window = tuple[int, int, int, int]  # left, top, right, bottom
 
 _MAX_WHOLE_RATIO = 16  # longer strips are never scaled whole
 
@@ -26,7 +26,9 @@ def windows(picture: Picture, scaled: tuple[int, int], boxes: list[Window]) -> l
     width, height = scaled
     if max(scaled) <= _MAX_WHOLE_RATIO * min(scaled):
         # Scaling only a part rounds some pixels the other way, which can move a probability by a point.
-        whole = np.asarray(picture.resample(scaled))
+        if len(boxes) == 1:
+            return [picture.pixels(scaled, boxes[0])]
+        whole = picture.pixels(scaled)
         return [whole[top:bottom, left:right] for left, top, right, bottom in boxes]
     return [
         np.asarray(picture.resample((x2 - x1, y2 - y1), (x1 / width, y1 / height, x2 / width, y2 / height)))
@@ -56,11 +58,11 @@ def crop(picture: Picture, recipe: str, size: int | Sides, fill: tuple[float, ..
         part = np.asarray(picture.image.crop((left, top, left + width, top + height)))
         return _turned_and_resized(_turned_and_resized(part, rows), columns).clip(0, 255)
     if recipe == "squash":
-        return np.asarray(picture.resample((columns, rows)))
+        return picture.pixels((columns, rows))
     width, height = fitted = _fitting(picture.size, (columns, rows))
     padded = np.full((rows, columns, 3), np.rint(fill), np.uint8)
     top, left = (rows - height) // 2, (columns - width) // 2
-    padded[top : top + height, left : left + width] = np.asarray(picture.resample(fitted))
+    padded[top : top + height, left : left + width] = picture.pixels(fitted)
     return padded
 
 

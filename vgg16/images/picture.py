@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
-Box = tuple[float, float, float, float]
+from vgg16.images.resizing import Box, Window, resized
+
 # EXIF orientation: (mirror left-right, mirror top-bottom, then swap the axes).
 ORIENTATION_TAG = 0x0112
 _UPRIGHT = {
@@ -33,6 +35,10 @@ class Picture:
         x1, x2 = (min(left + (right - left) * x, right) for x in part[::2])
         y1, y2 = (min(top + (bottom - top) * y, bottom) for y in part[1::2])
         return self.image.resize(size, Image.Resampling.BILINEAR, (x1, y1, x2, y2))
+
+    def pixels(self, size: tuple[int, int], window: Window | None = None) -> np.ndarray:
+        """The whole picture at `size`, or only a window of that."""
+        return resized(self.image, size, self.box, window or (0, 0, *size))
 
     def fitted(self, side: int) -> Image.Image:
         """The whole picture with its long side at `side`."""

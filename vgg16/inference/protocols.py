@@ -92,7 +92,7 @@ class Protocol:
             raise ImageError(f"longer than the {self.name} protocol's limit of {MAX_DENSE_RATIO} times its width")
         views = []
         for number, scale in enumerate(self.scales):
-            whole = np.asarray(picture.resample(scaled_size(picture, scale)))
+            whole = picture.pixels(scaled_size(picture, scale))
             for group, pixels in enumerate((whole, whole[:, ::-1]), 2 * number):
                 for rows, row_cells in _pieces(pixels.shape[0], architecture):
                     for columns, column_cells in _pieces(pixels.shape[1], architecture):
