@@ -13,9 +13,9 @@ from vgg16.threads import import_late
 
 
 def to_srgb(image: Image.Image, colour: Colour) -> Image.Image:
-    """Convert a picture in mode L, LA, RGB, RGBA or CMYK, and lay it over white."""
+    """Convert a picture in mode L, LA, RGB, RGBX, RGBA or CMYK, and lay it over white."""
     alpha = image.getchannel("A") if image.mode in ("LA", "RGBA") else None
-    if alpha:
+    if alpha or image.mode == "RGBX":
         image = image.convert(image.mode[:-1])
     if isinstance(colour, bytes) and (transform := _transform(colour, image.mode)):
         image = transform.apply(image)
@@ -26,7 +26,7 @@ def to_srgb(image: Image.Image, colour: Colour) -> Image.Image:
     return Image.composite(image, Image.new("RGB", image.size, "white"), alpha) if alpha else image
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _transform(profile: bytes, mode: str) -> Any:
     """None for a profile that changes nothing, is damaged, or is for another kind of picture."""
     ImageCms = import_late("PIL.ImageCms")

@@ -23,7 +23,7 @@ class Request:
 class Decoded:
     """Pixels as the file holds them: not yet upright, and not yet sRGB."""
 
-    image: Image.Image  # in mode L, LA, RGB, RGBA or CMYK
+    image: Image.Image  # in mode L, LA, RGB, RGBX, RGBA or CMYK
     colour: Colour = None
     orientation: object = None  # as in EXIF
     full_size: tuple[int, int] | None = None  # given when the decoder has shrunk the picture

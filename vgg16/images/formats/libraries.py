@@ -15,9 +15,13 @@ def pillow_header(plugin: str, stream: IO[bytes]) -> ImageFile:
     return getattr(import_late(module), name)(stream)
 
 
+def codec(name: str) -> Callable[..., Any]:
+    """A function of imagecodecs."""
+    with no_fork:  # it imports each codec when that is first named
+        return getattr(import_late("imagecodecs"), name)
+
+
 def run_codec(name: str, stream: IO[bytes], **options: Any) -> Any:
     """Pass a whole file to a function of imagecodecs."""
-    with no_fork:  # it imports each codec when that is first named
-        codec: Callable[..., Any] = getattr(import_late("imagecodecs"), name)
     stream.seek(0)
-    return codec(stream.read(), **options)
+    return codec(name)(stream.read(), **options)

@@ -1,16 +1,20 @@
 """PNG, with the colour codes and the 16-bit colour samples that Pillow doesn't pass on."""
 
+import re
 import struct
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from math import prod
 from typing import IO
 
+import numpy as np
 from PIL import Image
 
 from vgg16.images.colour_codes import ColourCodes, from_numbers
 from vgg16.images.depth import Samples, from_samples
-from vgg16.images.formats.libraries import pillow_header, run_codec
+from vgg16.images.formats.libraries import codec, pillow_header, run_codec
 from vgg16.images.formats.pillow import colour_of, open_16_bit_colour, open_header
+from vgg16.images.formats.png_rows import inflated_length, unfiltered
 from vgg16.images.opened import Decoded, Opened, Request
 from vgg16.images.picture import orientation_in
 from vgg16.images.sources import open_source
@@ -18,6 +22,9 @@ from vgg16.images.sources import open_source
 _PLUGIN = "PIL.PngImagePlugin.PngImageFile"
 _CHANNELS = {2: 3, 4: 2, 6: 4}  # by colour type; Pillow keeps all 16 bits of plain gray
 _MOST_CHUNK_BYTES = 1 << 20
+_KERNEL_PIXELS = range(1_000_000, 50_000_000)  # fewer don't repay importing imagecodecs, and more need too much memory
+# Text after the pixels that may hold an orientation, which only Pillow reads.
+_ORIENTATION_TEXT = re.compile(rb"(tEXt|zTXt|iTXt)(Raw profile type exif|exif|XML:com.adobe.xmp)")
 
 
 def open_png(stream: IO[bytes], request: Request) -> Opened:
@@ -32,7 +39,17 @@ def open_png(stream: IO[bytes], request: Request) -> Opened:
     if not 0 < noted_bits <= 16:
         noted_bits = 0
     if bits < 16 or colour_type not in _CHANNELS:
-        return open_header(image, request, codes, noted_bits)
+        opened = open_header(image, request, codes, noted_bits)
+        if bits != 8 or not _suits_our_kernel(image):
+            return opened
+
+        def decode() -> Decoded:
+            with suppress(RuntimeError, ImportError, MemoryError):  # Pillow may manage, or else say what is wrong
+                if pixels := _decode_quickly(image, stream):
+                    return Decoded(pixels, codes or colour_of(image), _orientation(image, stream))
+            return opened.decode()
+
+        return Opened(image.size, 2 * opened.cost, decode)  # the inflated rows are held too
 
     if key := image.info.get("transparency"):  # Pillow shortens the samples but not the transparent colour
         image.info["transparency"] = tuple(value >> 8 for value in key)
@@ -57,6 +74,29 @@ def is_plain_png(path: str) -> bool:
     return chunks[b"IHDR"][8] <= 8 and b"cICP" not in chunks and not isinstance(colour, ColourCodes)
 
 
+def _suits_our_kernel(image: Image.Image) -> bool:
+    is_plain = image.mode in ("RGB", "RGBA") and not image.info.keys() & {"interlace", "transparency", "bbox"}
+    return is_plain and prod(image.size) in _KERNEL_PIXELS
+
+
+def _decode_quickly(image: Image.Image, stream: IO[bytes]) -> Image.Image | None:
+    """None for a file that is unusual or cut short. Raises RuntimeError if its rows don't inflate."""
+    length, deflated, kind = inflated_length(image.mode, image.size), bytearray(), b""
+    for kind, size in _walk(stream):
+        if kind == b"IDAT" and len(deflated) + size <= length * 5 // 4:
+            deflated += stream.read(size)
+        elif kind == b"IDAT" or (deflated and _ORIENTATION_TEXT.match(kind + stream.read(min(size, 32)))):
+            return None
+        elif kind == b"IEND":
+            break
+    if kind != b"IEND":
+        return None
+    inflated = np.empty(length + 1, np.uint8)
+    filled = len(codec("zlibng_decode")(deflated, out=inflated))
+    del deflated
+    return unfiltered(inflated, image.mode, image.size) if filled == length else None
+
+
 def _orientation(image: Image.Image, stream: IO[bytes]) -> object:
     """Asking the image itself would make Pillow decode it, in case the EXIF block comes last."""
     exif = _chunks(stream, (b"eXIf",), until=b"IEND").get(b"eXIf")
@@ -65,10 +105,18 @@ def _orientation(image: Image.Image, stream: IO[bytes]) -> object:
 
 def _chunks(stream: IO[bytes], kinds: tuple[bytes, ...], until: bytes) -> dict[bytes, bytes]:
     found: dict[bytes, bytes] = {}
-    place = stream.seek(8)
-    while len(header := stream.read(8)) == 8 and header[4:] != until:
-        length, kind = struct.unpack(">I4s", header)
+    for kind, length in _walk(stream):
+        if kind == until:
+            break
         if kind in kinds:
             found.setdefault(kind, stream.read(min(length, _MOST_CHUNK_BYTES)))
-        place = stream.seek(place + length + 12)
     return found
+
+
+def _walk(stream: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    """Each chunk's kind and length, with the stream at its contents."""
+    place = stream.seek(8)
+    while len(header := stream.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", header)
+        yield kind, length
+        place = stream.seek(place + length + 12)
