@@ -27,7 +27,7 @@ def test_both_engines_follow_the_description(shape, side):
     maps = np.random.default_rng(0).normal(0, 300, (3, *shape)).clip(0).astype("f")
     maps[2] = 0
     architecture = Architecture(classes=2, size=32, width=1 / 32, head="moments")
-    graph = Network(architecture).apply(architecture.layers["moments_pool4"], [maps])
+    graph = Network(architecture).apply(architecture.layers["pairs_pool4"], [maps])
     for found in moments(maps), np.asarray(graph):
         np.testing.assert_allclose(found[:2], [plain_moments(image, side) for image in maps[:2]], atol=1e-5)
         assert not found[2].any()

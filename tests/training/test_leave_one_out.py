@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge as PlainRidge
 from vgg16 import Architecture
 from vgg16.inference.familiarity import distances
 from vgg16.training.familiar import familiarity
-from vgg16.training.head import Features
+from vgg16.training.head import Features, fit_head
 from vgg16.training.repeats import photo_numbers
 from vgg16.training.ridge import Ridge
 
@@ -35,6 +35,15 @@ def test_ridge_equals_fitting_again_without_each_group(seed, count, width, stren
 
 def features(rows, truths):
     return Features(rows.astype("f"), truths, np.arange(len(rows)))
+
+
+def test_leaving_out_does_not_count_against_a_photos_own_class():
+    """Noise has no classes, so half of it is right by chance. One photo at a time, almost none would be."""
+    architecture, rng = Architecture(classes=2, size=32, width=1 / 16, head="pooled"), np.random.default_rng(0)
+    truths = np.arange(6) % 2
+    draws = [features(rng.normal(size=(6, 208)), truths) for _ in range(40)]
+    heads = [fit_head(architecture, draw, features(draw.rows[:0], truths[:0]), refit=False) for draw in draws]
+    assert np.mean([head.best.validation.accuracy for head in heads]) == pytest.approx(0.5, abs=0.12)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -302,6 +302,6 @@ class _Table:
         parts = [self.last]
         for source in _MOMENT_SOURCES:
             side = moment_channels(self.layers[source].channels)
-            self.add(f"moments_{source}", "moments", (source,), (side * (side + 1) // 2,))
+            self.add(f"pairs_{source}", "moments", (source,), (side * (side + 1) // 2,))
             parts.append(self.last)
         self.add("joined", "concat", tuple(part.name for part in parts), (sum(part.channels for part in parts),))

@@ -40,7 +40,7 @@ def history_figure(history: Sequence["Step"], kept: "Step | None" = None) -> Fig
     """Draw loss and accuracy along the `history` of `train`'s result, in a new figure, and mark the step `kept`."""
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     places, by_epoch = [step.at for step in history], history[0].axis == "epoch"
-    names = {"training": "training photos" + ", augmented, during the epoch" * by_epoch, "validation": "unseen photos"}
+    names = {"training": "training" + ", on augmented photos during the epoch" * by_epoch, "validation": "validation"}
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for part, colour in ("training", BLUE), ("validation", ORANGE):
             values = [getattr(getattr(step, part), measure) for step in history]

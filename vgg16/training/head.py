@@ -72,7 +72,19 @@ def fit_head(architecture: Architecture, training: Features, validation: Feature
 
 def _ridge(architecture: Architecture, features: Features) -> Ridge:
     weights = class_weights(features.truths)[features.truths]
-    return Ridge(features.rows, _scales(architecture, features.rows), features.truths, weights, features.photos)
+    return Ridge(features.rows, _scales(architecture, features.rows), features.truths, weights, _rounds(features))
+
+
+def _rounds(features: Features) -> np.ndarray:
+    """For each row, the round in which it is left out, with one photo of every other class.
+
+    Left out alone, a photo finds its own class one short of the others, so that with few photos many look wrong.
+    """
+    _, first_rows, photos = np.unique(features.photos, return_index=True, return_inverse=True)
+    truths, rounds = features.truths[first_rows], -1 - np.arange(len(first_rows))
+    for truth in np.flatnonzero(np.bincount(truths) > 1):  # a class's only photo has a round to itself
+        rounds[truths == truth] = np.arange(np.count_nonzero(truths == truth))
+    return rounds[photos]
 
 
 def _scales(architecture: Architecture, rows: np.ndarray) -> np.ndarray:
