@@ -10,6 +10,9 @@ import numpy as np
 from vgg16 import Classifier, find_images
 from vgg16.engines.native.engine import NativeEngine
 from vgg16.engines.native.layout import divide_up, tile_for
+from vgg16.engines.native.operations import Operations
+
+ROUNDS = 9
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder")
@@ -22,24 +25,30 @@ engine, layers = NativeEngine(classifier.weights), classifier.weights.architectu
 pixels = np.stack(
     [classifier.network_input(path) for path in islice(find_images(options.folder).paths, engine.batch_size)]
 )
-apply, times = NativeEngine._apply, defaultdict(list)
+apply, run = NativeEngine._apply, Operations.run
+times, layer_of_call, planning = defaultdict(lambda: np.zeros(ROUNDS)), {}, ["copying"]
 
 
-def timed(self, operations, layer, *arguments):
-    start = time.perf_counter()
+def named(self, operations, layer, *arguments):
+    planning.append(layer.weights)
     result = apply(self, operations, layer, *arguments)
-    times[layer.weights][-1] += (time.perf_counter() - start) * 1000 / len(pixels)
+    planning.pop()
     return result
 
 
-NativeEngine._apply = timed
-for _ in range(7):
-    for name in classifier.weights:
-        times[name].append(0)
+def timed(self, call):
+    """A call is planned once and then replayed, so its layer is remembered."""
+    start = time.thread_time()
+    run(self, call)
+    times[layer_of_call.setdefault(call, planning[-1])][turn] += (time.thread_time() - start) * 1000 / len(pixels)
+
+
+NativeEngine._apply, Operations.run = named, timed
+for turn in range(ROUNDS):  # noqa: B007 - `timed` reads it
     engine.run(pixels, ["fc8"], 1)
 print("| Layer | ms an image | Share of peak |\n|---|---|---|")
-for name, rounds in times.items():
-    layer, share = layers[name], "-"
+for name in classifier.weights:
+    layer, rounds, share = layers[name], times[name], "-"
     if layer.kind == "conv" and not layer.is_first:
         positions = np.prod([divide_up(layer.shape[0], side) * (side + 2) for side in tile_for(layer)])
         products = positions * np.prod(layer.kernel_shape[2:])

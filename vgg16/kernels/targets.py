@@ -17,7 +17,7 @@ class Target:
     crossed_vectors: int = 0  # how many of `vectors`, from the first, use the crossed sum that products.py explains
     crossed_from: int = 0  # layers with fewer input channels than this cross no vectors
     group: int = 64  # the outputs that go through the products and the output transform together
-    streams_first_layer: bool = False  # see Conv.streams; it needs vectors that fill a cache line
+    streams: bool = False  # see Conv.streams; it needs vectors that fill a cache line
 
     @property
     def accumulates(self) -> bool:
@@ -55,7 +55,7 @@ TARGETS = {
             crossed_vectors=1,
             crossed_from=128,
             group=32,
-            streams_first_layer=True,
+            streams=True,
         ),
         Target("avx512-vnni", "x86_64", _VNNI, 16, 6, 4, "llvm.x86.avx512.vpdpwssd.512"),
         Target("avx512", "x86_64", _AVX512, 16, 6, 4, "llvm.x86.avx512.pmaddw.d.512"),

@@ -95,8 +95,11 @@ class Conv:
 
     @property
     def streams(self) -> bool:
-        """Whether outputs are written past the caches, which saves reading each line before it is overwritten."""
-        return self.target.streams_first_layer and self.inputs == COLOURS
+        """Whether outputs are written past the caches, which saves reading each line before it is overwritten.
+
+        That pays in the layers that write more than they read.
+        """
+        return self.target.streams and self.outputs > self.inputs and not self.pool
 
     @property
     def crossed_vectors(self) -> int:

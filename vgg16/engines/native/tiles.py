@@ -23,6 +23,12 @@ class TileKernel:
         self.scratch = {name: arrays["scratch"] + start for name, start in zip(conv.scratch, starts, strict=False)}
         self.transformed = self.scratch["transformed"]
 
+    def finish(self) -> str:
+        """The kernel as LLVM IR."""
+        if self.conv.streams:
+            self.code.fence()
+        return self.code.finish()
+
     def transform_input(self, number: Value) -> None:
         """Transform tile `number` into `transformed`, which is laid out by vector of channels, position and lane."""
         conv, stride = self.conv, pixel_stride(self.conv.inputs)

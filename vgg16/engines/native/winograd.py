@@ -30,9 +30,7 @@ class _FirstConvolution(TileKernel):
         with self.code.loop(self.first_tile, self.end_tile) as tile:
             self.transform_input(tile)
             self.transform_output(tile, self.first_output, count, self.product)
-        if self.conv.streams:
-            self.code.fence()
-        return self.code.finish()
+        return self.finish()
 
     def product(self, output: Value, position: Value) -> Value:
         """One vector of outputs at one position, summed over the colours."""
@@ -78,7 +76,7 @@ class _Convolution(TileKernel):
                 self.multiply(group, count)
                 with code.loop(0, count) as tile:
                     self.transform_output(start + tile, group, self.target.group, partial(self.product, tile, group))
-        return code.finish()
+        return self.finish()
 
     def measure(self, tile: Value) -> None:
         """Find the finest step at which each position's channel vector is safe to quantise."""
