@@ -57,7 +57,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
     descent = parser.add_argument_group("finetune and scratch")
-    descent.add_argument("--epochs", type=int, metavar="N", help="default: 8 and 74")
+    descent.add_argument("--epochs", type=int, metavar="N", help="default: 6 and 74")
     descent.add_argument("--optimizer", choices=OPTIMIZERS, help="default: adam and sgd")
     descent.add_argument("--learning-rate", type=float, metavar="RATE")
     descent.add_argument(

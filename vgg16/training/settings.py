@@ -16,7 +16,7 @@ AUGMENTATIONS = ("crop", "hflip", "vflip", "shear", "zoom", "colour", "scale", "
 # `scratch` follows arXiv 1409.1556, section 3.1.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "head": {"copies": 0, "augment": ("crop", "hflip", "scale")},
-    "finetune": {"epochs": 8, "optimizer": "adam", "batch_size": 64, "l2": 0.0, "dropout": 0.2, "unfreeze": 3}
+    "finetune": {"epochs": 6, "optimizer": "adam", "batch_size": 64, "l2": 0.0, "dropout": 0.2, "unfreeze": 3}
     | {"augment": ("crop", "hflip", "shift")},
     "scratch": {"epochs": 74, "optimizer": "sgd", "batch_size": 256, "l2": 5e-4, "dropout": 0.5, "width": 1.0}
     | {"augment": ("crop", "hflip", "colour", "scale")},
