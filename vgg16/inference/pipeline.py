@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from math import ceil
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -168,12 +167,18 @@ class _Line:
                 self.workers += 1
                 self._pool.submit(self._work, serve)
 
-    def next_like(self, ticket: _Ticket) -> _Ticket | None:
-        with self._lock:
-            found = next((other for other in self._waiting if other.kind == ticket.kind), None)
-            if found:
-                self._waiting.remove(found)
-            return found
+    def batch_from(self, first: _Ticket) -> Iterator[_Ticket]:
+        """Take tickets of one kind as they are asked for, so that idle workers and late arrivals get their share."""
+        # Emptying a short line would leave the next free worker a batch of one, which costs twice as much an image.
+        size = first.batch_size if len(self._waiting) >= first.batch_size else ceil(first.batch_size * 2 / 3)
+        yield first
+        for _ in range(size - 1):
+            with self._lock:
+                ticket = next((other for other in self._waiting if other.kind == first.kind), None)
+                if ticket is None:
+                    return
+                self._waiting.remove(ticket)
+            yield ticket
 
     def _work(self, serve: Callable[[_Ticket], None]) -> None:
         while True:
@@ -226,9 +231,8 @@ class LivePipeline(Pipeline):
             room.release()
 
     def _serve(self, first: _Ticket) -> None:
-        """Decode tickets one by one, so that idle workers and late arrivals get their share, and then run them."""
         batch: list[_Ticket] = []
-        for ticket in islice(chain([first], iter(partial(self.line.next_like, first), None)), first.batch_size):
+        for ticket in self.line.batch_from(first):
             try:
                 if self._prepare(ticket.task):
                     batch.append(ticket)
