@@ -63,7 +63,7 @@ def train(
     threads: int | None = None,
     bit_depth: int | None = None,
 ) -> Trained:
-    """Train on your own classes, and write the model. None means the method's default; docs/training.md lists them.
+    """Train on your own classes, and write the model. None means the method's default, as in docs/fine-tuning.md.
 
     Args:
         photos: A folder of class folders, one that holds train/ and val/, or a label file.
