@@ -54,16 +54,6 @@ def test_it_beats_the_head_and_a_stopped_run_resumes_to_the_same_model(stripes):
         np.testing.assert_allclose(resumed.weights[name][0], whole.weights[name][0], rtol=1e-3, atol=1e-5)
 
 
-def test_the_head_is_fitted_again_where_that_beats_every_epoch(stripes, monkeypatch):
-    """With the trained output layer turned upside down, only a new head can make use of the tuned convolutions."""
-    fold = Standardiser.folded_into
-    monkeypatch.setattr(Standardiser, "folded_into", lambda *arguments: tuple(-part for part in fold(*arguments)))
-    monkeypatch.setattr("vgg16.training.descent._COLLAPSED_EPOCHS", 99)
-    trained = train("stripes", "model.safetensors", **TUNING)
-    assert trained.best.validation.accuracy > max(step.validation.accuracy for step in trained.history)
-    assert evaluate(Classifier("model.safetensors"), "stripes/val").top1 == trained.best.validation.accuracy
-
-
 def test_a_checkpoint_with_other_variables_is_refused_and_kept(stripes, monkeypatch):
     save = Checkpoint.save
     monkeypatch.setattr(Checkpoint, "save", lambda self, state: save(self, replace(state, variables=[np.zeros(3)])))

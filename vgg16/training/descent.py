@@ -1,6 +1,6 @@
 """The epochs of gradient descent, for `finetune` and `scratch`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from math import ceil, cos, nan, pi
 from typing import Any, NoReturn
@@ -60,11 +60,8 @@ class Descent:
         if state.variables:
             _assign(self.learner.all_variables, state.variables)
 
-    def run(self, checkpoint: Checkpoint, with_head: Callable[[Weights], tuple[Weights, Step]]) -> tuple[Weights, Step]:
-        """Train on from the state's last epoch, and return the weights that did best on validation, with their scores.
-
-        Fine-tuning has one more candidate than its epochs: the tuned convolutions under a head from `with_head`.
-        """
+    def run(self, checkpoint: Checkpoint) -> Weights:
+        """Train on from the state's last epoch, and return the best epoch's weights."""
         state = self.state
         if not state.history:
             scores = state.start.architecture.output_layer
@@ -73,19 +70,14 @@ class Descent:
             training = self.train_epoch(len(state.history))
             self._record(training, self._validation_logits(), checkpoint)
         best = state.best_step
-        if (epoch := best.at) > 0:
-            _assign(self.learner.model_variables, state.best)
-            kept, name = self.learner.weights(), f"epoch {epoch}"
+        if best.at == 0 and self.is_tuning:
+            self.listener.say(f"Keeping the head, which no epoch beat: validation {best.validation}")
         else:
-            kept, name = state.start, "the head, which no epoch beat" if self.is_tuning else "epoch 0"
-        if self.is_tuning and len(state.history) > 1:
-            epoch = epoch or state.history[-1].at  # the one that the learner now holds
-            self.listener.say(f"Fitting the head again, on the convolutions of epoch {epoch}")
-            headed, fit = with_head(self.learner.weights())
-            if fit.validation.accuracy > best.validation.accuracy:
-                kept, name, best = headed, f"epoch {epoch} under that head", fit._replace(axis="epoch", at=epoch)
-        self.listener.say(f"Keeping {name}: validation {best.validation}")
-        return kept, best
+            self.listener.say(f"Keeping epoch {best.at}: validation {best.validation}")
+        if best.at == 0:
+            return state.start
+        _assign(self.learner.model_variables, state.best)
+        return self.learner.weights()
 
     def train_epoch(self, epoch: int) -> Score:
         """Go once through the training photos. The first epoch is 1."""

@@ -64,11 +64,6 @@ class Run:
         weights = Weights(arrays, architecture, base.mean, settings.crop or base.crop, data.labels)
         return Headed(weights, head.history, head.best, checks_of(data, head.scores))
 
-    def with_tuned_head(self, tuned: Weights) -> tuple[Weights, Step]:
-        """As `with_head`, without storing features that would never be used again."""
-        headed = replace(self, store=Store(enabled=False)).with_head(tuned)
-        return headed.weights, headed.best
-
     def untrained(self) -> Weights:
         """Random weights, but for the layers that `start_from` can supply."""
         from vgg16.training.descent import random_arrays

@@ -149,8 +149,8 @@ def train(
             from vgg16.training.descent import Descent
 
             state = state or State(headed.weights if headed else run.untrained())
-            model, best = Descent(state, data, settings, listener).run(checkpoint, run.with_tuned_head)
-            model, history = run.calibrated(model), state.history
+            model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
+            history, best = state.history, state.best_step
         export(output, model, overwrite=True)
         saved.unlink(missing_ok=True)
     checks = headed.checks if headed else None
