@@ -113,6 +113,8 @@ def test_the_wide_convolution_has_the_gradients_of_a_convolution(side):
 
 @pytest.mark.parametrize("in_bfloat16", [False, True])
 def test_training_sees_the_features_that_prediction_does(monkeypatch, in_bfloat16):
+    if in_bfloat16 and not network.bfloat16_is_fast():
+        pytest.skip("needs a CPU with bfloat16 instructions")
     monkeypatch.setattr(network, "bfloat16_is_fast", lambda: in_bfloat16)
     monkeypatch.setattr(network, "_WIDE", 32)
     classifier = Classifier(random_weights(Architecture(classes=2, size=32, width=1 / 8, head="pooled")))
