@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from vgg16.search import find_like as find_like
     from vgg16.search import sort_photos as sort_photos
     from vgg16.server import serve as serve
+    from vgg16.training import report_suspects as report_suspects
+    from vgg16.training import save_suspects as save_suspects
     from vgg16.training import train as train
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
@@ -58,8 +60,10 @@ _MODULE_OF = {
     "load_weights": "weights",
     "look_up": "inference.words",
     "report_mistakes": "evaluation",
+    "report_suspects": "training",
     "save_embeddings": "output.embeddings",
     "save_mistakes": "evaluation",
+    "save_suspects": "training",
     "serve": "server",
     "sort_photos": "search",
     "summarise": "model.summary",

@@ -57,7 +57,7 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    logging.lastResort = None  # libraries' log lines are not results
+    logging.lastResort = logging.NullHandler()  # libraries' log lines are not results
     if verb != "train":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against the engine's
     parser = Parser(prog=program)
