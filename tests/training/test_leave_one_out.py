@@ -10,7 +10,7 @@ from vgg16 import Architecture
 from vgg16.inference.familiarity import distances
 from vgg16.training.familiar import familiarity
 from vgg16.training.head import Features, fit_head
-from vgg16.training.repeats import photo_numbers
+from vgg16.training.repeats import mean_colour, photo_numbers, sketch_of
 from vgg16.training.ridge import Ridge
 
 
@@ -74,7 +74,9 @@ def test_five_photos_a_class_mark_few_of_their_own_kind_and_all_of_another():
 def test_repeats_share_a_number_unless_every_photo_looks_alike(monkeypatch):
     monkeypatch.setattr("vgg16.training.repeats._GAPS_AT_ONCE", 20)
     rng = np.random.default_rng(0)
-    sketches = list(rng.integers(0, 250, (7, 16, 16, 3), np.uint8))
-    assert photo_numbers([*sketches, sketches[2] + 2, sketches[2] + 4]).tolist() == [0, 1, 2, 3, 4, 5, 6, 2, 2]
-    frames = [sketches[0] + rng.integers(0, 2, (16, 16, 3), np.uint8) for _ in range(5)]
+    photos = list(rng.integers(0, 250, (7, 16, 16, 3), np.uint8))
+    sketches = list(map(sketch_of, [*photos, photos[2] + 1, photos[2] + 2, photos[2] + 5]))
+    assert photo_numbers(sketches).tolist() == [0, 1, 2, 3, 4, 5, 6, 2, 2, 9]
+    assert mean_colour(sketches[:7]) == pytest.approx(np.mean(photos, axis=(0, 1, 2)))
+    frames = [sketch_of(photos[0] + rng.integers(0, 2, (16, 16, 3), np.uint8)) for _ in range(5)]
     assert photo_numbers([*frames, frames[3]]).tolist() == [0, 1, 2, 3, 4, 3]

@@ -17,7 +17,7 @@ from vgg16.images.folders import is_hidden
 from vgg16.inference.store import Store
 from vgg16.model.labels import Label, LabelFinder, fold, named_labels, whole_number
 from vgg16.training.history import Listener
-from vgg16.training.repeats import photo_numbers, sketches_of, twins_in
+from vgg16.training.repeats import mean_colour, photo_numbers, sketches_of, twins_in
 
 _VALIDATION_SHARE = 0.2
 _UNBALANCED = 3
@@ -109,7 +109,7 @@ def load_data(
     if not len(scored):
         raise UsageError("no photos are left for validation; a class needs at least two different photos")
     _describe(names, learned, checked, set(scored.tolist()), listener)
-    mean = np.mean([sketches[path].mean(axis=(0, 1)) for path in kept], axis=0)[::-1]
+    mean = mean_colour([sketches[path] for path in kept])[::-1]
     failed = len(looked) - len(sketches)
     return Data(labels, learned, checked, tuple(mean.round(3).tolist()), failed, photos, len(absent))
 

@@ -13,29 +13,46 @@ from vgg16.inference.store import Store
 from vgg16.threads import usable_cores
 from vgg16.training.history import Listener
 
-_SKETCH = (16, 16)
-_SAME_PHOTO = 2.0  # RMS difference of two sketches, in 8-bit levels
+_THUMBNAIL = (16, 16)
+_VALUES = 16 * 16 * 3
+_COLOURS, _MIXTURES = 3, 96
+_SAME_PHOTO = 2.0  # RMS difference of two thumbnails, in 8-bit levels
 _GAPS_AT_ONCE = 4_000_000
+_SIGNS = np.random.RandomState(0).choice([-1, 1], (_MIXTURES, _VALUES))  # this generator's numbers never change
+
+
+def sketch_of(thumbnail: np.ndarray) -> np.ndarray:
+    """Each colour's sum, then sums of all the values under random signs.
+
+    Those keep the distance between two thumbnails to about 7%, yet are too few to draw one from, so they may be stored.
+    """
+    return np.concatenate([thumbnail.sum(axis=(0, 1), dtype=int), _SIGNS @ thumbnail.ravel()]).astype(np.int32)
+
+
+def mean_colour(sketches: list[np.ndarray]) -> np.ndarray:
+    """In RGB 0-255."""
+    return np.mean([sketch[:_COLOURS] for sketch in sketches], axis=0) / (_VALUES / _COLOURS)
 
 
 def sketches_of(
     paths: list[str], bit_depth: int | None, store: Store, listener: Listener
 ) -> dict[str, np.ndarray | str]:
-    """Each path's RGB sketch, or else the reason that it can't be read, in the order given."""
-    kind = cache.key(__version__, "sketch", _SKETCH, bit_depth)
+    """Each path's sketch, or else the reason that it can't be read, in the order given."""
+    kind = cache.key(__version__, "sketch", _THUMBNAIL, _MIXTURES, bit_depth)
 
     def sketch(path: str) -> Outcome[dict[str, bytes]]:
         try:
-            return Outcome(path, {kind: load_picture(path, _SKETCH[0], bit_depth).resample(_SKETCH).tobytes()})
+            thumbnail = load_picture(path, _THUMBNAIL[0], bit_depth).resample(_THUMBNAIL)
         except ImageError as error:
             return Outcome(path, error=str(error))
+        return Outcome(path, {kind: sketch_of(np.asarray(thumbnail)).tobytes()})
 
     def compute(missing: list[str]) -> Iterator[Outcome[dict[str, bytes]]]:
         with ThreadPoolExecutor(usable_cores()) as pool:
             yield from listener.progress(pool.map(sketch, missing), len(missing))
 
     return {
-        paths[place]: value if isinstance(value, str) else np.frombuffer(value, np.uint8).reshape(*_SKETCH, 3)
+        paths[place]: value if isinstance(value, str) else np.frombuffer(value, np.int32)
         for place, value in sorted(store.values(kind, paths, compute))
     }
 
@@ -69,12 +86,12 @@ def _limit(nearest_gaps: np.ndarray) -> float:
 
 
 def _gaps(sketches: list[np.ndarray], others: list[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-    """A few rows at a time, with the first one's place: each sketch's RMS difference from each of the others."""
-    # Centred, their products stay under 2**24, so float32 holds them exactly.
-    rows, columns = (np.array(part, np.float32).reshape(len(part), -1) - 128 for part in (sketches, others))
+    """A few rows at a time, with the first one's place: each thumbnail's RMS difference from each of the others."""
+    # float64 holds their products exactly, so equal sketches are at exactly 0.
+    rows, columns = (np.array(part, np.float64)[:, _COLOURS:] for part in (sketches, others))
     row_squares, column_squares = ((part**2).sum(axis=1) for part in (rows, columns))
     step = max(1, _GAPS_AT_ONCE // len(columns))
     for start in range(0, len(rows), step):
         products = rows[start : start + step] @ columns.T
         squares = (row_squares[start : start + step, None] - products) + (column_squares - products)
-        yield start, np.sqrt(squares / rows.shape[1])
+        yield start, np.sqrt(squares / (_MIXTURES * _VALUES))
