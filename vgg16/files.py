@@ -40,6 +40,19 @@ def file_state(path: PathLike) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]  # `cp -p` can't put ctime back
 
 
+def read_text(path: PathLike) -> str:
+    """A text file that the user gave. Raises UsageError if it can't be read, or isn't UTF-8."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"can't read {path}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f'{path} is not UTF-8 text; save it as UTF-8, which Excel calls "CSV UTF-8"')
+    return text
+
+
 def refuse_inputs(path: PathLike, inputs: Iterable[Input]) -> None:
     """Raise UsageError if writing `path` would replace one of `inputs`."""
     if not os.path.isfile(path):

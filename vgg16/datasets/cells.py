@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
-from pathlib import Path
 from typing import NamedTuple
 
 from vgg16.datasets.headers import SPLITS
@@ -30,18 +29,6 @@ class Cells(NamedTuple):
 
     lines: list[Line]
     delimiter: str
-
-
-def read_text(path: PathLike) -> str:
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UsageError(f'{path} is not UTF-8 text; in Excel, save it as "CSV UTF-8"')
-    return text
 
 
 def cut(path: PathLike, text: str, photos: Photos) -> Cells | None:

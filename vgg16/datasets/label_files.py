@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vgg16.datasets.cells import cut, read_text
+from vgg16.datasets.cells import cut
 from vgg16.datasets.class_column import Classes, class_columns, kind_of
 from vgg16.datasets.class_lists import class_list
 from vgg16.datasets.file_column import file_column
@@ -12,7 +12,7 @@ from vgg16.datasets.photos import Photos
 from vgg16.datasets.split_column import split_column, split_names
 from vgg16.datasets.table import Column, Table, as_table
 from vgg16.errors import UsageError
-from vgg16.files import PathLike
+from vgg16.files import PathLike, read_text
 
 # The file's column and the class's, each by its header or its position from 1: a pair, or "FILE,CLASS".
 Columns = str | Sequence[str | int]

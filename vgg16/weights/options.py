@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vgg16.errors import UsageError, require_choice, require_within
-from vgg16.files import PathLike
+from vgg16.files import PathLike, read_text
 from vgg16.model.architecture import ACTIVATIONS, MAX_SIZE, STRIDE
 from vgg16.weights.pixels import CONVENTIONS
 
@@ -58,15 +58,7 @@ def _from_folder(folder: str) -> tuple[str, ...]:
 
 
 def _from_text(file: PathLike) -> tuple[str, ...]:
-    try:
-        with open(file, encoding="utf-8-sig") as stream:
-            text = stream.read()
-    except OSError as error:
-        raise UsageError(f"can't read the class names in {file}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UsageError(f"{file} is not UTF-8 text with one class name a line; save it as UTF-8")
+    text = read_text(file)
     if not text.strip():
         raise UsageError(f"{file} is empty; it should have one class name a line")
     return tuple(line.strip() for line in text.split("\n") if line.strip())
