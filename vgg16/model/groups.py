@@ -118,9 +118,10 @@ class Glossary:
     def _own_classes(self, word: str) -> list[int]:
         """The closest spelling wins, since "A-" and "A", or "glass" and "glasses", may be different classes."""
         keys, names = keys_to_try(word), [(label.id, *label.synonyms) for label in self._labels]
+        folded = fold(word)
         tests = (
             lambda name: name == word,
-            lambda name: fold(name) == fold(word),
+            lambda name: fold(name) == folded,
             lambda name: word_key(name) in keys[:1],
             lambda name: not set(keys).isdisjoint(keys_to_try(name)),
         )
