@@ -278,7 +278,7 @@ def test_a_link_is_the_route_from_the_page(workdir, monkeypatch):
 
 def test_a_listing_keeps_its_order_and_shows_its_notes(page, tiny):
     rows = [(Result(str(CAT), (Prediction(1, "", "rose", 0.2),)), "<b>first"), (Result(str(CAT)), "second")]
-    write_listing("report.html", tiny.weights, [*rows, (Result("gone.jpg"), "third")], "Suspects")
+    write_listing("report.html", tiny.weights.labels, [*rows, (Result("gone.jpg"), "third")], "Suspects")
     page.open("report.html")
     assert page.texts("h1, .note") == [
         "Suspects",

@@ -15,17 +15,17 @@ from contextlib import ExitStack
 from vgg16.cli.messages import notice, with_progress
 from vgg16.cli.models import add_engine, classifier_for
 from vgg16.cli.options import add_no_store, add_overwrite, positive, probability
-from vgg16.cli.outputs import other_inputs
+from vgg16.cli.outputs import claim_outputs
 from vgg16.cli.paths import add_paths, sources
 from vgg16.cli.searching import closing_status, photos_for
 from vgg16.errors import UsageError
-from vgg16.files import claimed, writing
+from vgg16.files import writing
 from vgg16.images.folders import find_images
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.results import Prediction, Result
 from vgg16.model.groups import group_for
 from vgg16.output.formats import Csv
-from vgg16.output.report import check_report_name, write_listing
+from vgg16.output.report import write_listing
 from vgg16.search import Matches, find, find_like
 from vgg16.search.finding import DEFAULT_LIKE_COUNT, DEFAULT_PROBABILITY
 from vgg16.text import csv_line, printable, to_json
@@ -60,10 +60,8 @@ def run(options: Namespace, held: ExitStack) -> int:
     if options.like == options.files_from == "-":
         raise UsageError("standard input can be read only once")
     photos = photos_for(options)
-    if options.report:
-        check_report_name(options.report)
-        at_risk = find_images(photos).paths if os.path.exists(options.report) else []
-        held.enter_context(claimed(options.report, options.overwrite, [*at_risk, options.like, *other_inputs(options)]))
+    at_risk = find_images(photos).paths if options.report and os.path.exists(options.report) else []
+    claim_outputs(options, held, [*at_risk, options.like])
     classifier = classifier_for(options)
     matches = _search(classifier, word, photos, options)
     with writing("standard output"):
@@ -135,4 +133,4 @@ def _write_report(classifier: Classifier, matches: Matches, options: Namespace) 
         rows = [(Result(match.path), f"similarity {match.score:.3f}") for match in matches]
     rows += [(failure, "") for failure in matches.coverage.failures]
     title = f"Photos of: {group.name}" if group else f"Photos like {options.like}"
-    write_listing(options.report, classifier.weights, rows, title, options.bit_depth)
+    write_listing(options.report, classifier.weights.labels, rows, title, options.bit_depth)

@@ -109,8 +109,11 @@ def run(options: Namespace, held: ExitStack) -> int:
 
 def _suspects_line(trained: Trained, are_listed: bool) -> str:
     count = len(trained.suspects)
-    line = f"{count:,} of {len(trained.checks or ()):,} photos look{'s' * (count == 1)} mislabelled"
-    return line + "; --suspects FILE.csv or --report FILE.html lists them" * bool(count and not are_listed)
+    verb = "looks" if count == 1 else "look"
+    line = f"{count:,} of {len(trained.checks or ()):,} photos {verb} mislabelled"
+    if count and not are_listed:
+        line += "; --suspects FILE.csv or --report FILE.html lists them"
+    return line
 
 
 def _starting_weights(options: Namespace) -> WeightsSource:

@@ -1,13 +1,11 @@
 """Each wrong photo, most confidently wrong first: as a table, or as a page to look through."""
 
-from dataclasses import replace
-
 from vgg16.evaluation.scores import Evaluation, Mistake
 from vgg16.files import PathLike, claimed
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.results import Result
 from vgg16.output.photo_list import check_csv_name, write_photo_list
-from vgg16.output.report import check_report_name, write_listing
+from vgg16.output.report import check_report_name, labels_for_report, write_listing
 
 _COLUMNS = ("path", "label", "predicted", "probability", "class_index", "predicted_index", "label_rank")
 
@@ -57,10 +55,8 @@ def report_mistakes(classifier: Classifier, evaluation: Evaluation, path: PathLi
     ]
     title = f"Mistakes: {len(rows):,} of {evaluation.images:,} photos"
     rows += [(failure, "") for failure in evaluation.failures]
-    # The page looks the answers' indices up among the labels, and a group's index is no class's.
-    weights = replace(classifier.weights, labels=()) if classifier.groups else classifier.weights
     with claimed(path, overwrite, evaluation.inputs):
-        write_listing(path, weights, rows, title, classifier.settings.bit_depth)
+        write_listing(path, labels_for_report(classifier), rows, title, classifier.settings.bit_depth)
 
 
 def _rank_of_truth(mistake: Mistake) -> int | None:

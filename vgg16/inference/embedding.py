@@ -13,7 +13,7 @@ from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Outcome
 from vgg16.inference.provenance import Provenance, provenance_of
 from vgg16.inference.scoring import probabilities
-from vgg16.model.architecture import Architecture
+from vgg16.model.architecture import Architecture, Layer
 
 POOLS = ("none", "average", "max")
 _PREDICTIONS = "predictions"  # Keras's last layer, which has the softmax in it
@@ -53,7 +53,7 @@ def embed(
         raise UsageError("embeddings need a classifier with the single protocol")
     architecture, weights_file = classifier.weights.architecture, classifier.weights.file
     asked = layer_list(architecture, layer)
-    names = [architecture.output_layer if name == _PREDICTIONS else architecture.layer(name).name for name in asked]
+    names = [source_layer(architecture, name).name for name in asked]
     provenance = provenance_of(classifier) | {"layers": asked, "pool": pool}
 
     def as_embedding(outcome: Outcome[Arrays]) -> Embedding:
@@ -77,6 +77,11 @@ def layer_list(architecture: Architecture, layer: str | Sequence[str] | None) ->
         if name != _PREDICTIONS or not architecture.classes:
             architecture.layer(name)
     return names
+
+
+def source_layer(architecture: Architecture, name: str) -> Layer:
+    """The layer whose output a name from `layer_list` is made from."""
+    return architecture.layer(architecture.output_layer if name == _PREDICTIONS else name)
 
 
 def _as_vector(output: np.ndarray, pool: str) -> np.ndarray:

@@ -21,6 +21,7 @@ _GLIBC_BITS = {
     "avx512vnni": (1, 2, 11),
     "sse4a": (2, 2, 6),
     "avxvnni": (6, 0, 4),
+    "avx512bf16": (6, 0, 5),
 }
 
 
@@ -40,7 +41,7 @@ def triple() -> str:
 def runnable_targets() -> list[Target]:
     """The targets that this CPU can run, best first."""
     family = triple().partition("-")[0].replace("arm64", "aarch64")
-    features = _x86_features() if family == "x86_64" else set()
+    features = x86_features()
     return [target for target in TARGETS.values() if target.family in ("", family) and features >= {*target.features}]
 
 
@@ -49,7 +50,10 @@ def best_target() -> Target:
     return runnable_targets()[0]
 
 
-def _x86_features() -> set[str]:
+def x86_features() -> set[str]:
+    """By LLVM's names: at least those in the table above that this CPU has. Other kinds of CPU have none."""
+    if not triple().startswith("x86_64"):
+        return set()
     if IS_X86_LINUX and (leaf := getattr(ctypes.CDLL(None), "__x86_get_cpuid_feature_leaf", None)):  # from glibc 2.33
         leaf.restype = ctypes.POINTER(_Leaf)
         return {name for name, (index, word, bit) in _GLIBC_BITS.items() if leaf(index)[0].usable[word] >> bit & 1}

@@ -23,7 +23,6 @@ from vgg16.model.spelling import word_key
 from vgg16.output.report_links import Links, url_text
 from vgg16.text import printable, to_json
 from vgg16.threads import usable_cores
-from vgg16.weights import Weights
 
 _THUMBNAIL_SIDE = 160
 _ROWS_AT_ONCE = 256
@@ -104,8 +103,13 @@ def open_report(path: PathLike, labels: Sequence[Label] = (), title: str = "vgg1
 
 
 def classifier_report(classifier: Classifier, path: PathLike) -> AbstractContextManager[Report]:
-    """An open report for this classifier's results. Answers that are by group already aren't grouped again."""
-    return open_report(path, () if classifier.groups else classifier.weights.labels)
+    """An open report for this classifier's results."""
+    return open_report(path, labels_for_report(classifier))
+
+
+def labels_for_report(classifier: Classifier) -> Sequence[Label]:
+    """Answers that are by group already aren't grouped again."""
+    return () if classifier.groups else classifier.weights.labels
 
 
 def check_report_name(path: PathLike) -> None:
@@ -140,13 +144,17 @@ def write_report(classifier: Classifier, images: Iterable[Source], path: PathLik
 
 
 def write_listing(
-    path: PathLike, weights: Weights, rows: Iterable[tuple[Result, str]], title: str, bit_depth: int | None = None
+    path: PathLike,
+    labels: Sequence[Label],
+    rows: Iterable[tuple[Result, str]],
+    title: str,
+    bit_depth: int | None = None,
 ) -> None:
     """Write the report's page for results that are known already. The caller has claimed `path`.
 
     Args:
         path: The page to write.
-        weights: The model that gave the results.
+        labels: The classes of the model that gave the results, as for `open_report`.
         rows: Each result with a note to show under its photo, in the order to show. A result may have no predictions.
             The thumbnail is made from its `path`, and if that can't be read the note says why.
         title: The page's heading.
@@ -166,7 +174,7 @@ def write_listing(
             return result, None, f"{note} (no picture: {error})".lstrip()
 
     waiting = iter(rows)
-    with open_report(path, weights.labels, title) as report, ThreadPoolExecutor(usable_cores()) as pool:
+    with open_report(path, labels, title) as report, ThreadPoolExecutor(usable_cores()) as pool:
         while batch := list(islice(waiting, _ROWS_AT_ONCE)):
             for result, jpeg, note in pool.map(with_thumbnail, batch):
                 report.add(result, jpeg, note)

@@ -15,7 +15,7 @@ from vgg16.images.decoders import open_file
 from vgg16.images.opened import Request
 from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
-from vgg16.inference.embedding import embed, layer_list
+from vgg16.inference.embedding import embed, layer_list, source_layer
 from vgg16.inference.provenance import provenance_of
 from vgg16.inference.ranking import Ranker
 from vgg16.model.groups import groups_for
@@ -47,10 +47,7 @@ class Service:
 
     def embed(self, image: Source, layer: str | None = None, pool: str = "none") -> dict[str, Any]:
         architecture = self.classifier.weights.architecture
-        names = [
-            architecture.output_layer if name == "predictions" else name for name in layer_list(architecture, layer)
-        ]
-        shapes = [architecture.layer(name).shape for name in names]
+        shapes = [source_layer(architecture, name).shape for name in layer_list(architecture, layer)]
         values = sum(prod(shape) if pool == "none" else shape[-1] for shape in shapes)
         if values > MAX_EMBEDDING_VALUES:
             raise UsageError(f"{values:,} values are past the limit of {MAX_EMBEDDING_VALUES:,}; try `pool=average`")

@@ -6,8 +6,8 @@ from itertools import product
 
 from vgg16.engines.graph.device import has_gpu
 from vgg16.engines.graph.network import Network, Tensor
+from vgg16.kernels.host import x86_features
 from vgg16.model.architecture import FEATURE_EPSILON, Layer
-from vgg16.threads import no_fork
 from vgg16.training.frameworks import tf
 from vgg16.weights import Weights
 
@@ -23,11 +23,7 @@ def bfloat16_is_fast() -> bool:
     is_held_back = "ONEDNN_MAX_CPU_ISA" in os.environ or "DNNL_MAX_CPU_ISA" in os.environ
     if has_gpu() or is_held_back or not _pywrap_util_port.IsMklEnabled():
         return False
-    with no_fork:
-        from llvmlite import binding
-
-        is_x86 = binding.get_process_triple().startswith("x86_64")
-        return is_x86 and bool(binding.get_host_cpu_features().get("avx512bf16"))
+    return "avx512bf16" in x86_features()
 
 
 class TrainingNetwork(Network):

@@ -45,4 +45,4 @@ def report_suspects(trained: Trained, path: PathLike, overwrite: bool = False) -
         for check in trained.suspects
     ]
     with claimed(path, overwrite, trained.inputs):
-        write_listing(path, trained.weights, rows, "Photos that look mislabelled", trained.bit_depth)
+        write_listing(path, trained.weights.labels, rows, "Photos that look mislabelled", trained.bit_depth)

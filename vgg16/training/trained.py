@@ -31,9 +31,11 @@ class Trained:
     def __str__(self) -> str:
         low, high = self.interval
         measure = "Leave-one-out" if self.leave_one_out else "Validation"
-        photos = f"{self.scored:,} photo{'s' * (self.scored != 1)}"
+        photos = "1 photo" if self.scored == 1 else f"{self.scored:,} photos"
         line = f"{measure} accuracy {self.accuracy:.2%} on {photos} (95% interval {low:.1%} to {high:.1%})"
-        return line + ", which is too few to say much" * (self.scored < _FEW_PHOTOS)
+        if self.scored < _FEW_PHOTOS:
+            line += ", which is too few to say much"
+        return line
 
     @property
     def accuracy(self) -> float:
