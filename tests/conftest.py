@@ -1,9 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from helpers import random_weights
+import skimage.data
+from helpers import CAT, blobs, random_weights
 from hypothesis import settings
+from PIL import Image
 
 from vgg16 import Architecture, Classifier, load_weights
 from vgg16.weights import safetensors_file
@@ -55,6 +58,15 @@ def workdir(tmp_path, monkeypatch, tiny_file):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VGG16_WEIGHTS", str(tiny_file))
     return tmp_path
+
+
+@pytest.fixture
+def photos(workdir):
+    """A cat, a cup and a blur in photos/, for label files to name."""
+    os.mkdir("photos")
+    shutil.copy(CAT, "photos/猫 1.jpg")
+    Image.fromarray(skimage.data.coffee()).save("photos/cup.png")
+    blobs(0).save("photos/spare.png")
 
 
 @pytest.fixture(scope="session")

@@ -84,13 +84,18 @@ def max_pool(x):
     return sliding_window_view(x, (2, 2), (1, 2))[:, ::2, ::2].max(axis=(4, 5))
 
 
-def plain_scores(weights, pixels):
-    """fc8 of a plain configuration, from the layer names alone."""
+def plain_pool5(weights, pixels):
     x = pixels[..., ::-1] - np.array(weights.mean)
     for block in "12345":
         for name in sorted(name for name in weights if name.startswith(f"conv{block}")):
             x = np.maximum(convolve(x, *weights[name]), 0)
         x = max_pool(x)
+    return x
+
+
+def plain_scores(weights, pixels):
+    """fc8 of a plain configuration, from the layer names alone."""
+    x = plain_pool5(weights, pixels)
     x = x.reshape(len(x), -1)
     for name in ("fc6", "fc7"):
         x = np.maximum(x @ weights[name][0] + weights[name][1], 0)

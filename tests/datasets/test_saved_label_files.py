@@ -5,19 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import skimage.data
-from helpers import CAT, blobs
-from PIL import Image
 
 from vgg16 import Vgg16Error, evaluate
-
-
-@pytest.fixture
-def photos(workdir):
-    os.mkdir("photos")
-    shutil.copy(CAT, "photos/猫 1.jpg")
-    Image.fromarray(skimage.data.coffee()).save("photos/cup.png")
-    blobs(0).save("photos/spare.png")
 
 
 @pytest.mark.parametrize(

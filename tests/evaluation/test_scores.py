@@ -6,8 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-import skimage.data
-from helpers import CAT, blobs, run
+from helpers import CAT, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -19,14 +18,6 @@ from vgg16.evaluation import Evaluation
 from vgg16.inference.results import Prediction, Result
 from vgg16.model.intervals import wilson_interval
 from vgg16.model.labels import named_labels
-
-
-@pytest.fixture
-def photos(workdir):
-    os.mkdir("photos")
-    shutil.copy(CAT, "photos/猫 1.jpg")
-    Image.fromarray(skimage.data.coffee()).save("photos/cup.png")
-    blobs(0).save("photos/spare.png")
 
 
 def test_a_subset_of_class_folders_scores_by_name_or_id(real, workdir):

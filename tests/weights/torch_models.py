@@ -3,7 +3,7 @@
 from collections import OrderedDict
 
 import numpy as np
-from helpers import convolve, max_pool
+from helpers import convolve, max_pool, plain_pool5
 from torch_files import Instance
 
 VGG11 = (2, "M", 4, "M", 8, 8, "M", 16, 16, "M", 16, 16, "M")
@@ -140,11 +140,7 @@ def scores(model, pixels):
 
 def converted_scores(weights, pixels):
     """The same from our form of the weights, with any head."""
-    x = pixels[..., ::-1] - np.array(weights.mean)
-    for block in "12345":
-        for name in sorted(name for name in weights if name.startswith(f"conv{block}")):
-            x = np.maximum(convolve(x, *weights[name]), 0)
-        x = max_pool(x)
+    x = plain_pool5(weights, pixels)
     x = {"fc": x.reshape(len(x), -1), "average": x.mean((1, 2)), "max": x.max((1, 2))}[weights.architecture.head]
     *hidden, last = (weights[name] for name in weights if not name.startswith("conv"))
     for kernel, bias in hidden:
