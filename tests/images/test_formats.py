@@ -51,26 +51,39 @@ def cat_jpeg(mode="RGB", **options):
     return encoded(Image.open(CAT).convert(mode), "JPEG", comment=b"\xff\xda\xff\xd9", **options)
 
 
-@pytest.mark.parametrize("tail", [b"", b"\xff", b"\0" * 99, VIDEO], ids=["nothing", "half", "zeros", "video"])
+TAILS = {
+    "nothing": b"",
+    "half a marker": b"\xff",
+    "zeros": bytes(200_000),  # as a download leaves a file for which it had set room aside
+    "video": VIDEO,
+    "second picture": encoded(CLEAN, "JPEG"),
+}
+
+
+@pytest.mark.parametrize("tail", TAILS.values(), ids=TAILS)
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 @pytest.mark.parametrize("options", JPEG_KINDS)
 def test_a_whole_jpeg_needs_no_end_marker(options, mode, tail):
     data = cat_jpeg(mode, exif=exif_block(6), **options)
-    assert load_picture(data[:-2] + tail, 32) == load_picture(data, 32)
+    assert load_picture(data[:-2] + tail, 32) == load_picture(data + tail, 32) == load_picture(data, 32)
 
 
-@pytest.mark.parametrize(
-    ("options", "tail"),
-    [*((options, b"") for options in JPEG_KINDS), ({}, VIDEO), ({"progressive": True}, VIDEO)],
-    ids=lambda value: "video" if value is VIDEO else str(value),
-)
+@pytest.mark.parametrize("tail", ["nothing", "zeros", "video"])
+@pytest.mark.parametrize("options", JPEG_KINDS)
 def test_a_jpeg_that_lacks_rows_or_scans_is_an_error(options, tail):
     data = cat_jpeg(**options)
     last_scan = data.rindex(b"\xff\xda")
     last_restart = [found.start() for found in re.finditer(rb"\xff[\xd0-\xd7]", data)][-1:]
     for end in len(data) // 2, len(data) - 1500, len(data) - 40, last_scan, *last_restart:
         with pytest.raises(ImageError, match="cut short"):
-            load_picture(data[:end] + tail, 32)
+            load_picture(data[:end] + TAILS[tail], 32)
+
+
+def test_no_video_hides_a_cut_between_restart_markers():
+    data, rng = cat_jpeg(restart_marker_rows=1), np.random.default_rng(0)
+    for end in rng.integers(len(data) // 4, len(data) - 40, 60):
+        with pytest.raises(ImageError, match="cut short"):
+            load_picture(data[:end] + VIDEO[:12] + rng.bytes(50_000), 32)
 
 
 def jxl(array, **options):

@@ -3,6 +3,7 @@
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 from typing import IO
@@ -15,7 +16,9 @@ from vgg16.images.formats.pillow import open_header
 from vgg16.images.opened import Decoded, Opened, Request
 
 _END = b"\xff\xd9"
-_START_OF_SCAN, _FIRST_RESTART = 0xDA, 0xD0
+_START_OF_IMAGE, _END_OF_IMAGE, _START_OF_SCAN, _FIRST_RESTART = 0xD8, 0xD9, 0xDA, 0xD0
+_FIRST_SEGMENT = 0xC0  # no picture uses the markers below this
+_MOST_FINAL_ZEROS = 8  # that can be a scan's own. More are the space that a broken download or copy never filled
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # any but a restart, which belongs to its scan
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _VIDEO = re.compile(rb"\0\0\0.ftyp", re.S)
@@ -26,11 +29,16 @@ def open_jpeg(stream: IO[bytes], request: Request) -> Opened:
     opened = _open_as_it_is(stream, request)
 
     def decode() -> Decoded:
-        try:
-            return opened.decode()
-        except OSError as error:
-            if error.errno or not (mended := _with_end_marker(stream)):
-                raise
+        failure: Exception = ImageError("file is cut short")
+        if _has_end_marker(stream):
+            try:
+                return opened.decode()
+            except OSError as error:  # the marker may be that of a second picture
+                if error.errno:
+                    raise
+                failure = error
+        if not (mended := _with_end_marker(stream)):
+            raise failure
         return _open_as_it_is(io.BytesIO(mended), request).decode()
 
     return replace(opened, decode=decode)
@@ -51,6 +59,29 @@ def _open_as_it_is(stream: IO[bytes], request: Request) -> Opened:
     return Opened(size, cost, lambda: replace(opened.decode(), full_size=size, shrunk_by=shrunk_by))
 
 
+def _has_end_marker(stream: IO[bytes]) -> bool:
+    """Without one, the decoder would take whatever follows a cut for the rest of the picture."""
+    stream.seek(-len(_END), io.SEEK_END)
+    if stream.read() == _END:
+        return True
+    stream.seek(0)  # phones put a video or notes after the marker
+    return any(marker == _END_OF_IMAGE for marker, _, _ in _segments(stream.read()))
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each marker with the start and end of its fields, as far as the end marker, a cut or foreign bytes."""
+    end = 2
+    while found := _MARKER.search(data, end):
+        marker, start = found[0][1], found.end()
+        if marker == _END_OF_IMAGE:
+            yield marker, start, start
+            return
+        end = start + int.from_bytes(data[start : start + 2])
+        if marker < _FIRST_SEGMENT or marker == _START_OF_IMAGE or end > len(data):
+            return
+        yield marker, start, end
+
+
 def _with_end_marker(stream: IO[bytes]) -> bytes | None:
     """The file as far as the end of its last scan, and then the marker. None if it lacks a scan."""
     header = _header(stream)
@@ -59,7 +90,8 @@ def _with_end_marker(stream: IO[bytes]) -> bytes | None:
     data = stream.read()
     if not (scan := _last_scan(data, len(header.getbands()), is_progressive)):
         return None
-    body = data[: scan.stop].rstrip(b"\xff")
+    written = len(data[: scan.stop].rstrip(b"\0"))
+    body = data[: min(scan.stop, written + _MOST_FINAL_ZEROS)].rstrip(b"\xff")
     # The decoder makes up what a scan lacks and says nothing. But only if the scan is cut short will it read noise
     # that is put after it, or after the restart marker that would come next.
     restart = bytes([0xFF, _FIRST_RESTART + len(_RESTART.findall(data, scan.start, scan.stop)) % 8])
@@ -69,24 +101,19 @@ def _with_end_marker(stream: IO[bytes]) -> bytes | None:
 
 
 def _last_scan(data: bytes, components: int, is_progressive: bool) -> range | None:
-    """Where the data lies of the scan that gives the last bit of the last of each component's 64 coefficients."""
+    """The data of the scan that completes the picture: after it, each component has all 64 coefficients in full."""
     finished: set[tuple[int, int]] = set()
-    place = 2
-    while marker := _MARKER.search(data, place):
-        start = marker.end()
-        place = start + int.from_bytes(data[start : start + 2])
-        if marker[0] == _END or place > len(data):
-            return None
-        if marker[0][1] != _START_OF_SCAN:
+    for marker, start, end in _segments(data):
+        if marker != _START_OF_SCAN:
             continue
-        first, last, precision = data[place - 3 : place] if is_progressive else (0, 63, 0)
+        first, last, precision = data[end - 3 : end] if is_progressive else (0, 63, 0)
         if precision & 15 == 0:  # the low half counts the bits that are left for later scans
-            names = data[start + 3 : place - 3 : 2]
+            names = data[start + 3 : end - 3 : 2]
             finished.update((name, coefficient) for name in names for coefficient in range(first, last + 1))
         if len(finished) >= 64 * components:
-            end = following.start() if (following := _MARKER.search(data, place)) else len(data)
-            video = _VIDEO.search(data, place, end)  # whose first bytes could otherwise pass for the last rows
-            return range(place, video.start() if video else end)
+            stop = following.start() if (following := _MARKER.search(data, end)) else len(data)
+            video = _VIDEO.search(data, end, stop)  # whose first bytes could otherwise pass for the last rows
+            return range(end, video.start() if video else stop)
     return None
 
 
