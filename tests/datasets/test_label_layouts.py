@@ -201,3 +201,10 @@ def test_column_order_delimiter_and_header_change_nothing(truths, order, delimit
             csv.writer(file, delimiter=delimiter).writerows([row[index] for index in order] for row in rows)
         labelled = from_label_file(folder, f"{folder}/labels.csv")
     assert (indices(labelled), labelled.absent) == ([*truths, truths[0]], {})
+
+
+@pytest.mark.parametrize("missing", ['""', "NA", "nan", "#N/A", "N/A", "NULL", "\\N"])
+@pytest.mark.parametrize("layout", ["file,label / a,dog / b,{} / c,cat", "label / dog / {} / cat"])
+def test_a_missing_value_is_no_class(layout, missing):
+    labelled = read(layout.format(missing))
+    assert (indices(labelled), labelled.unlabelled) == ([1, 0], [str(Path("photos/b.jpg"))])

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 from vgg16.datasets.cells import DELIMITERS
 from vgg16.datasets.headers import role_of
 from vgg16.datasets.photos import Photos, has_image_ending
-from vgg16.datasets.table import TITLE_LINES, Column, Table
+from vgg16.datasets.table import MISSING, TITLE_LINES, Column, Table
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
 
@@ -17,8 +18,7 @@ _FIX = "put each photo's name beside its class"
 
 def class_list(path: PathLike, text: str, photos: Photos) -> Table | None:
     """A table of files and classes, or None if the text is not such a list."""
-    stripped = (line.strip().rstrip(DELIMITERS).strip('"') for line in text.split("\n"))
-    lines = [(number, line) for number, line in enumerate(stripped, 1) if line and not line.startswith("#")]
+    lines = list(_lines(text))
     header = None
     for index, (_, line) in enumerate(lines[:TITLE_LINES]):
         if role_of(line) in ("class", "class_index", "id", "label"):
@@ -32,6 +32,16 @@ def class_list(path: PathLike, text: str, photos: Photos) -> Table | None:
     names = _photos_in_order(path, len(classes), photos)
     columns = [Column(1, header and "file", names), Column(2, header, classes)]
     return Table(path, [number for number, _ in lines], columns)
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each line that is neither blank nor a comment, with its number. A class that is marked as missing is empty."""
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip().rstrip(DELIMITERS)
+        if (cell := line.strip('"')) in MISSING:
+            yield number, ""
+        elif line and not cell.startswith("#"):
+            yield number, cell
 
 
 def _is_more_than_a_class(line: str) -> bool:

@@ -12,7 +12,8 @@ from vgg16.files import PathLike
 from vgg16.model.labels import whole_number
 
 TITLE_LINES = 20
-_MISSING = {"N/A", "n/a", "#N/A", "NULL", "NaN"}  # what spreadsheets and databases write for an empty cell
+# What spreadsheets, databases, R and NumPy write for an empty cell. "None" is left out, as it is often a class.
+MISSING = {"N/A", "n/a", "#N/A", "NULL", "\\N", "NA", "<NA>", "NaN", "nan"}
 
 
 @dataclass(eq=False)
@@ -83,7 +84,7 @@ def as_table(path: PathLike, cut: Cells, photos: Photos) -> Table:
     columns = []
     for index, cells in enumerate(zip_longest(*(row.cells for row in rows), fillvalue="")):
         name = header[index] if header and index < len(header) else None
-        columns.append(Column(index + 1, name, ["" if cell in _MISSING else cell for cell in cells]))
+        columns.append(Column(index + 1, name, ["" if cell in MISSING else cell for cell in cells]))
     return Table(path, [row.number for row in rows], columns)
 
 
