@@ -111,6 +111,9 @@ def test_photos_named_by_numbers(text, names):
         ("cat / dog", LETTERS, "2 lines for the 3"),
         ("cat / dog / cat / dog", LETTERS, "4 lines for the 3"),
         ("cat / dog / cat", ["1.jpg", "2.jpg", "10.jpg"], "whether 10.jpg or 2.jpg comes first"),
+        ("cat / dog / cat", ["a.jpg", "a (1).jpg", "b.jpg"], r"whether a \(1\).jpg or a.jpg comes first"),
+        ("cat / dog", ["sea/a.jpg", "sea side/a.jpg"], "programs differ"),
+        ("Tier / cat / dog / cat", LETTERS, "4 lines for the 3.*change that to 'label'"),
         ("a.jpg / b.jpg / c.jpg", LETTERS, "each row needs a class"),
         ("a / b / c", LETTERS, "each row needs a class"),
         ("dog a.jpg / sea snake b.jpg", LETTERS, "line 2 has 3 cells but line 1 has 2"),
@@ -208,3 +211,15 @@ def test_column_order_delimiter_and_header_change_nothing(truths, order, delimit
 def test_a_missing_value_is_no_class(layout, missing):
     labelled = read(layout.format(missing))
     assert (indices(labelled), labelled.unlabelled) == ([1, 0], [str(Path("photos/b.jpg"))])
+
+
+@pytest.mark.parametrize("text", ["Tier / cat / dog", "Tier / 0 / 1"])
+def test_an_unknown_header_does_not_make_up_for_a_missing_line(text):
+    with pytest.raises(Vgg16Error, match=r"line 1: 'Tier'.*may be a header"):
+        read(text)
+    with pytest.raises(Vgg16Error, match="line 1: the model has no class 'Tier'"):
+        indices(read(text, classes=PETS))
+
+
+def test_a_first_class_may_come_once_under_a_header_or_for_a_model():
+    assert indices(read("label / cat / dog / dog")) == indices(read("cat / dog / dog", classes=PETS)) == [0, 1, 1]

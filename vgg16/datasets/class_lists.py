@@ -16,7 +16,7 @@ _IMAGENET_PHOTOS = 50_000
 _FIX = "put each photo's name beside its class"
 
 
-def class_list(path: PathLike, text: str, photos: Photos) -> Table | None:
+def class_list(path: PathLike, text: str, photos: Photos, for_training: bool) -> Table | None:
     """A table of files and classes, or None if the text is not such a list."""
     lines = list(_lines(text))
     header = None
@@ -30,6 +30,13 @@ def class_list(path: PathLike, text: str, photos: Photos) -> Table | None:
     if len(set(classes)) == len(classes) and all(map(photos.matches, classes)):
         return None  # a list of the photos themselves
     names = _photos_in_order(path, len(classes), photos)
+    # An unknown header would make up for a missing line, and move each class to the next photo. A model shows that
+    # it is no class, but in training any word is one.
+    if for_training and header is None and classes[0] and classes[0] not in classes[1:]:
+        raise UsageError(
+            f"{path}, line {lines[0][0]}: {classes[0]!r} is on no other line, so it may be a header, and a photo's "
+            "class may be missing; if it is a class, put the header 'label' above it"
+        )
     columns = [Column(1, header and "file", names), Column(2, header, classes)]
     return Table(path, [number for number, _ in lines], columns)
 
@@ -57,9 +64,10 @@ def _photos_in_order(path: PathLike, count: int, photos: Photos) -> list[str]:
         if len(numbered) == len(names):
             return [numbered.get(number, f"ILSVRC2012_val_{number:08}.JPEG") for number in range(1, count + 1)]
     if count != len(names):
+        fix = f"if it has a header, change that to 'label', or else {_FIX}" if count == len(names) + 1 else _FIX
         raise UsageError(
             f"{path} names no photos, and has {count:,} lines for the {len(names):,} in {photos.folder}, "
-            f"so they can't be paired in order; {_FIX}"
+            f"so they can't be paired in order; {fix}"
         )
     for by_letter, by_eye in zip(sorted(names), sorted(names, key=_as_people_sort), strict=True):
         if by_letter != by_eye:
@@ -69,5 +77,8 @@ def _photos_in_order(path: PathLike, count: int, photos: Photos) -> list[str]:
     return sorted(names)
 
 
-def _as_people_sort(name: str) -> str:
-    return re.sub(r"\d+", lambda match: match[0].zfill(20), name.casefold())
+def _as_people_sort(path: str) -> list[str]:
+    """Folder by folder, whatever the case, with numbers by their value, and by the name before its ending."""
+    padded = re.sub(r"\d+", lambda match: match[0].zfill(20), path.casefold())
+    stem, ending = os.path.splitext(padded)
+    return [*stem.split(os.sep), ending]

@@ -38,7 +38,7 @@ def read_label_file(path: PathLike, photos: Photos, columns: Columns | None, cla
     """The rows that give a class, or none if the file names no photo that is present."""
     text = read_text(path)
     cells = cut(path, text, photos)
-    table = as_table(path, cells, photos) if cells else class_list(path, text, photos)
+    table = as_table(path, cells, photos) if cells else class_list(path, text, photos, for_training=classes is None)
     if table is None:
         return []
     split = split_column(table)
