@@ -43,6 +43,12 @@ def indices(labelled, classes=PETS):
     [
         "a.jpg,dog / b.jpg,sea snake / c.jpg,dog",
         "a.jpg dog / b.jpg sea snake / c.jpg dog",
+        "a.jpg: dog / b.jpg: sea snake / c.jpg: dog",
+        "a.jpg = dog / b.jpg = sea snake / c.jpg = dog",
+        "a.jpg - 1 / b.jpg - 2 / c.jpg - 1",
+        "a.jpg,dog / b.jpg;sea snake / c.jpg dog",
+        "| file | label | / |---|:-:| / | a.jpg | dog | / | b.jpg | sea snake | / | c.jpg | dog |",
+        "file,label / a.jpg,dog / \ufefffile,label / b.jpg,sea snake / \ufeffc.jpg,dog",
         "dog;a / sea snake;b / dog;c",
         "a.jpg 1 / b.jpg,2 / c.jpg\t1",
         "My pets / # checked twice / a.jpg 1 / b.jpg 2 / c.jpg 1",
@@ -120,6 +126,8 @@ def test_photos_named_by_numbers(text, names):
         ("image,id,kind / a,1,cat / b,1,dog / c,2,dog", LETTERS, "'kind' or 'id' could be the class"),
         ("a.jpg,0.25 / b.jpg,0.5", LETTERS, "no column that looks like a class"),
         (" / ".join(f"{3 * n},{'abcdefghijk'[n]}.jpg" for n in range(11)), LETTERS, "no column that looks like"),
+        ("a.jpg,cat,val / b.jpg,dog,val / c.jpg;cat;val", LETTERS, "line 3 is not parted like"),
+        ("(a.jpg) cat / (b.jpg) dog / (c.jpg) cat", LETTERS, "each row needs a class"),
         ("a,cat", ["a.jpg", "a.png"], "a could be"),
     ],
 )
@@ -223,3 +231,8 @@ def test_an_unknown_header_does_not_make_up_for_a_missing_line(text):
 
 def test_a_first_class_may_come_once_under_a_header_or_for_a_model():
     assert indices(read("label / cat / dog / dog")) == indices(read("cat / dog / dog", classes=PETS)) == [0, 1, 1]
+
+
+def test_a_typed_class_may_end_in_a_number():
+    labelled = read("a.jpg room 1 / b.jpg room 2 / c.jpg hall")
+    assert indices(labelled, named_labels(["hall", "room 1", "room 2"])) == [1, 2, 0]

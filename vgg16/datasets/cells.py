@@ -11,10 +11,16 @@ from vgg16.datasets.headers import SPLITS
 from vgg16.datasets.photos import Photos, has_image_ending
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
+from vgg16.images.folders import IMAGE_SUFFIXES
 
 DELIMITERS = ",;\t|"
 
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
+_ENDING = "|".join(map(re.escape, IMAGE_SUFFIXES))
+_SIGN = r"\s*[,;:=|]\s*|\s+(?:->?|→)\s+"
+# A name with its ending, and after it a sign and any class, or a space and a class that starts with a letter.
+_FILE_AND_CLASS = re.compile(rf"([^,;\t|]+?(?:{_ENDING}))(?:{_SIGN}|\s+(?=[^\W\d]))([^,;\t|]+)", re.IGNORECASE)
+_FILE_AND_MORE = re.compile(rf"(.+?(?:{_ENDING}))[\s,;:=|]+\w", re.IGNORECASE)
 _FILE_AND_INDEX = re.compile(r"(.*[^\s,;])(?:\s*[,;]\s*|\s+)(\d+|n\d{8})")
 _FILE_AND_NAME = re.compile(r"(.+?\.[A-Za-z]{3,4}|\S+)\s+(\D+)")
 
@@ -42,7 +48,16 @@ def cut(path: PathLike, text: str, photos: Photos) -> Cells | None:
                 break  # the later readings have nothing to add
     except csv.Error as error:
         raise UsageError(f"{path} is not a well-formed CSV ({error}); look for an unclosed quote") from error
+    if best:
+        _require_cut(path, best, photos)
     return best
+
+
+def _require_cut(path: PathLike, cells: Cells, photos: Photos) -> None:
+    """A line with another separator than the rest stays in one cell, and its photo would lose its class."""
+    for number, (first, *others) in cells.lines:
+        if not any(others) and (match := _FILE_AND_MORE.match(first)) and photos.matches(match[1]):
+            raise UsageError(f"{path}, line {number} is not parted like the other lines; use one separator throughout")
 
 
 def _readings(text: str) -> Iterator[Cells]:
@@ -52,7 +67,7 @@ def _readings(text: str) -> Iterator[Cells]:
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     words = [Line(number, _words(line)) for number, line in lines]
     # Lines with unequal numbers of words more likely hold names with spaces than more columns.
-    if _is_even(words):
+    if _is_even(words) and not all(_has_sign(line.cells) for line in words):
         yield Cells(words, " ")
     yield Cells([Line(number, _pair(line)) for number, line in lines], " ")
 
@@ -77,8 +92,13 @@ def _pair(line: str) -> list[str]:
     ends_in_box = len(words) > 2 and words[-2].isdecimal() and any(map(has_image_ending, words[:-2]))
     if '"' in line or ends_in_box or words[-1].casefold() in SPLITS or has_image_ending(line):
         return words
-    match = _FILE_AND_INDEX.fullmatch(line) or _FILE_AND_NAME.fullmatch(line)
+    match = _FILE_AND_CLASS.fullmatch(line) or _FILE_AND_INDEX.fullmatch(line) or _FILE_AND_NAME.fullmatch(line)
     return list(match.groups()) if match else words
+
+
+def _has_sign(words: list[str]) -> bool:
+    """As in `a.jpg = cat`."""
+    return len(words) > 2 and has_image_ending(words[0]) and bool(re.fullmatch(_SIGN, f" {words[1]} "))
 
 
 def _is_even(lines: list[Line]) -> bool:

@@ -52,8 +52,8 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _is_more_than_a_class(line: str) -> bool:
-    # A comma and a space part the synonyms of one class.
-    return bool(re.search(r"[;\t|]|,\S", line)) or any(has_image_ending(word.rstrip(",")) for word in line.split())
+    has_cells = re.search(r"[;\t|]|,\S", line)  # a comma and a space part the synonyms of one class
+    return bool(has_cells) or any(map(has_image_ending, re.split(r"[^\w.]+", line)))
 
 
 def _photos_in_order(path: PathLike, count: int, photos: Photos) -> list[str]:

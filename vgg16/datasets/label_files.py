@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 def read_label_file(path: PathLike, photos: Photos, columns: Columns | None, classes: Classes | None) -> list[Row]:
     """The rows that give a class, or none if the file names no photo that is present."""
-    text = read_text(path)
+    text = read_text(path).replace("\ufeff", "")  # files that were joined each bring a byte order mark
     cells = cut(path, text, photos)
     table = as_table(path, cells, photos) if cells else class_list(path, text, photos, for_training=classes is None)
     if table is None:

@@ -118,8 +118,10 @@ def _is_row(line: Line, photos: Photos) -> bool:
 
 
 def _is_remark(line: Line, photos: Photos) -> bool:
-    """A comment, or the sum that a spreadsheet puts under a column."""
+    """A comment, the rule under a Markdown header, or the sum that a spreadsheet puts under a column."""
     start = line.cells[0]
+    if set("".join(line.cells)) <= set("-:"):
+        return True
     return (start.startswith("#") or start.casefold() in ("total", "sum")) and not _is_row(line, photos)
 
 
