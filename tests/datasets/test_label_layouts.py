@@ -49,6 +49,7 @@ def indices(labelled, classes=PETS):
         "a.jpg,dog / b.jpg;sea snake / c.jpg dog",
         "| file | label | / |---|:-:| / | a.jpg | dog | / | b.jpg | sea snake | / | c.jpg | dog |",
         "file,label / a.jpg,dog / \ufefffile,label / b.jpg,sea snake / \ufeffc.jpg,dog",
+        "file,label,truth / a.jpg,1,1 / b.jpg,2,2 / c.jpg,1,1",
         "dog;a / sea snake;b / dog;c",
         "a.jpg 1 / b.jpg,2 / c.jpg\t1",
         "My pets / # checked twice / a.jpg 1 / b.jpg 2 / c.jpg 1",
@@ -128,6 +129,8 @@ def test_photos_named_by_numbers(text, names):
         (" / ".join(f"{3 * n},{'abcdefghijk'[n]}.jpg" for n in range(11)), LETTERS, "no column that looks like"),
         ("a.jpg,cat,val / b.jpg,dog,val / c.jpg;cat;val", LETTERS, "line 3 is not parted like"),
         ("(a.jpg) cat / (b.jpg) dog / (c.jpg) cat", LETTERS, "each row needs a class"),
+        ("path,label,true_label / a.jpg,cat,dog / b.jpg,dog,dog", LETTERS, "'true_label' or 'label' could be"),
+        ("path,class_index,Ground truth / a.jpg,0,dog / b.jpg,1,dog", LETTERS, "'Ground truth' or 'class_index'"),
         ("a,cat", ["a.jpg", "a.png"], "a could be"),
     ],
 )

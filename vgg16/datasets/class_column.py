@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from vgg16.datasets.headers import CLASS_COLUMNS
+from vgg16.datasets.headers import CLASS_COLUMNS, says_truth
 from vgg16.datasets.photos import has_image_ending
 from vgg16.datasets.table import Column, Table
 from vgg16.errors import UsageError
@@ -24,9 +24,8 @@ def class_columns(table: Table, file: Column, split: Column | None, classes: Cla
     """The class columns by kind. There are several only where the header gives them their fixed names."""
     others = [column for column in table.columns if column not in (file, split)]
     fixed = {kind: column for kind in CLASS_COLUMNS if (column := table.with_role(kind)) and column is not file}
-    if set(fixed) - {"id"}:
-        return fixed
-    if fixed and _holds_class_ids(fixed["id"], classes):
+    if set(fixed) - {"id"} or (fixed and _holds_class_ids(fixed["id"], classes)):
+        _require_no_other_truth(table, list(fixed.values()), others)
         return fixed
     headed = [column for column in others if column.role == "class"]
     found = headed or _by_values(table, file, [column for column in others if column.values])
@@ -48,6 +47,13 @@ def kind_of(column: Column) -> str:
     if column.header is None:
         return "bare"
     return "class_index" if column.role == "class_index" else "label"
+
+
+def _require_no_other_truth(table: Table, fixed: list[Column], others: list[Column]) -> None:
+    """Where people add the true class to a table of results, `label` is the model's answer, and would score 100%."""
+    for column in others:
+        if says_truth(column.header or "") and column.values and all(column.cells != each.cells for each in fixed):
+            raise UsageError(f"{table.path}: {column} or {fixed[-1]} could be the class; {_CHOOSE}")
 
 
 def _holds_class_ids(column: Column, classes: Classes | None) -> bool:

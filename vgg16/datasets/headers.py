@@ -16,6 +16,9 @@ SPLITS = {
     "testing": "test",
 }
 
+_CLASS = r"(class|classes|label|category|target|species|breed|synset|wnid)(id|idx|index|name)?s?"
+_TRUTH = rf"(true|actual|correct|expected|gt|groundtruth){_CLASS}|(ground)?truth|actual|expected|gt|ytrue"
+
 # A header is only a hint, since a column with any other name is judged by its values. The first match counts.
 _ROLES = {
     "file": r"file|filename|path",
@@ -26,8 +29,7 @@ _ROLES = {
     "is_validation": r"is(val|valid|validation)",
     "is_training": r"is(train|training)(image)?",
     "photo": r"(image|img|photo|picture|file)(file)?(id|name|path|number|no)?s?|fname",
-    "class": r"(true|actual|gt)?(class|classes|label|category|target|species|breed|synset|wnid)(id|idx|index|name)?s?"
-    r"|(ground)?truth|predictionstring",
+    "class": rf"{_CLASS}|{_TRUTH}|predictionstring",
     "row_number": r"index|idx|row(id|no|num|number)?|no|nr|unnamed\d+",
     "other": r"(bbox|box)?([xy](min|max|\d)?|[wh]|width|height|left|top|right|bottom)|b?box|size|fold|url|date"
     r"|notes?|comments?|remarks?|confidence|score|pred(icted|iction)?(class|label)?",
@@ -35,6 +37,15 @@ _ROLES = {
 
 
 def role_of(header: str) -> str | None:
-    """Case, spaces and punctuation don't count, so `ImageId` is `image_id`."""
-    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+    letters = _letters(header)
     return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, letters)), None)
+
+
+def says_truth(header: str) -> bool:
+    """Whether a header sets the true class apart from a model's answer, as `true_label` does."""
+    return bool(re.fullmatch(_TRUTH, _letters(header)))
+
+
+def _letters(header: str) -> str:
+    """Case, spaces and punctuation don't count, so `ImageId` is `image_id`."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
