@@ -10,7 +10,12 @@ from vgg16.training.history import Listener
 
 @pytest.mark.parametrize(
     ("header", "train", "val"),
-    [("image,kind,split", "train", "val"), ("", "Training", "valid"), ("name,kind,is_valid", "False", "True")],
+    [
+        ("image,kind,split", "train", "val"),
+        ("", "Training", "valid"),
+        ("name,kind,is_valid", "False", "True"),
+        ("name,kind,is_valid", "0.0", "1.0"),
+    ],
 )
 def test_a_split_column_is_kept_and_is_not_the_class(workdir, header, train, val):
     photo_folder(Path("photos"), 6)
@@ -21,9 +26,17 @@ def test_a_split_column_is_kept_and_is_not_the_class(workdir, header, train, val
     assert (data.validation.paths, data.validation.truths.tolist()) == (["photos/004.png", "photos/005.png"], [0, 1])
 
 
-def test_an_unknown_split_is_named(workdir):
+def test_photos_marked_for_testing_are_not_trained_on(workdir):
+    photo_folder(Path("photos"), 6)
+    Path("a.csv").write_text("image,label,is_test\n" + "".join(f"00{n},{'ab'[n % 2]},{n > 3}\n" for n in range(6)))
+    data = load_data("photos", "a.csv", 0, Listener())
+    assert sorted(data.training.paths + data.validation.paths) == [f"photos/00{n}.png" for n in range(4)]
+
+
+@pytest.mark.parametrize("header", ["subset", "phase", "Usage"])
+def test_an_unknown_split_is_named(workdir, header):
     photo_folder(Path("photos"), 2)
-    Path("a.csv").write_text("image,label,subset\n000,a,train\n001,b,dev")
+    Path("a.csv").write_text(f"image,label,{header}\n000,a,train\n001,b,dev")
     with pytest.raises(Vgg16Error, match=r"line 3.*not 'dev'"):
         load_data("photos", "a.csv", 0, Listener())
 

@@ -16,6 +16,8 @@ SPLITS = {
     "testing": "test",
 }
 
+YES_OR_NO = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+
 _CLASS = r"(class|classes|label|category|target|species|breed|synset|wnid)(id|idx|index|name)?s?"
 _TRUTH = rf"(true|actual|correct|expected|gt|groundtruth){_CLASS}|(ground)?truth|actual|expected|gt|ytrue"
 
@@ -28,6 +30,7 @@ _ROLES = {
     "split": r"split",
     "is_validation": r"is(val|valid|validation)",
     "is_training": r"is(train|training)(image)?",
+    "is_test": r"istest",
     "photo": r"(image|img|photo|picture|file)(file)?(id|name|path|number|no)?s?|fname",
     "class": rf"{_CLASS}|{_TRUTH}|predictionstring",
     "row_number": r"index|idx|row(id|no|num|number)?|no|nr|unnamed\d+",

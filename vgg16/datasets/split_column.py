@@ -1,9 +1,11 @@
 """Finding the column that sets photos aside for validation and testing."""
 
-from vgg16.datasets.headers import SPLITS
+from vgg16.datasets.headers import SPLITS, YES_OR_NO
 from vgg16.datasets.table import Column, Table
 
-_IS_TRUE = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# The splits that a yes and a no stand for, by the column's role.
+_MARKED_SPLITS = {"is_validation": ("val", "train"), "is_training": ("train", "val"), "is_test": ("test", "train")}
+_SPLIT_HEADER_ENDINGS = ("split", "set", "partition", "phase", "usage")
 
 
 def split_column(table: Table) -> Column | None:
@@ -17,16 +19,16 @@ def split_column(table: Table) -> Column | None:
             # A lone "train" among other words is the vehicle.
             words = {value.casefold() for value in column.values}
             known = words & set(SPLITS)
-            is_headed_so = (column.header or "").casefold().endswith(("split", "set", "partition"))
+            is_headed_so = (column.header or "").casefold().endswith(_SPLIT_HEADER_ENDINGS)
             if known and (known == words or len(known) > 1 or is_headed_so):
                 return column
-    return None
+    return table.with_role("is_test")
 
 
 def split_names(column: Column) -> list[str]:
     """Each row's split, with a yes or no spelled as the split that it means."""
-    if column.role not in ("is_validation", "is_training"):
+    if column.role not in _MARKED_SPLITS:
         return column.cells
-    yes, no = ("val", "train") if column.role == "is_validation" else ("train", "val")
-    names = {word: yes if is_true else no for word, is_true in _IS_TRUE.items()}
+    yes, no = _MARKED_SPLITS[column.role]
+    names = {word: yes if is_true else no for word, is_true in YES_OR_NO.items()}
     return [names.get(cell.casefold(), cell) for cell in column.cells]
