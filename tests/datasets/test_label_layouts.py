@@ -50,6 +50,7 @@ def indices(labelled, classes=PETS):
         "| file | label | / |---|:-:| / | a.jpg | dog | / | b.jpg | sea snake | / | c.jpg | dog |",
         "file,label / a.jpg,dog / \ufefffile,label / b.jpg,sea snake / \ufeffc.jpg,dog",
         "file,label,truth / a.jpg,1,1 / b.jpg,2,2 / c.jpg,1,1",
+        r"photos\a.jpg,dog / photos\b.jpg,sea snake / .\photos\c.jpg,dog",
         "dog;a / sea snake;b / dog;c",
         "a.jpg 1 / b.jpg,2 / c.jpg\t1",
         "My pets / # checked twice / a.jpg 1 / b.jpg 2 / c.jpg 1",
@@ -239,3 +240,9 @@ def test_a_first_class_may_come_once_under_a_header_or_for_a_model():
 def test_a_typed_class_may_end_in_a_number():
     labelled = read("a.jpg room 1 / b.jpg room 2 / c.jpg hall")
     assert indices(labelled, named_labels(["hall", "room 1", "room 2"])) == [1, 2, 0]
+
+
+def test_a_namesake_outside_the_folder_does_not_stand_in_for_its_photo():
+    Path("a.jpg").touch()
+    labelled = read("a.jpg,cat / b.jpg,dog", ["val/a.jpg", "val/b.jpg"])
+    assert list(labelled.rows) == [str(Path("photos/val", name)) for name in ("a.jpg", "b.jpg")]

@@ -46,9 +46,13 @@ class Photos:
             name = as_file_name(name)
         if name in self._below:
             return [self._below[name]]
-        if (os.sep in name or has_image_ending(name)) and (path := self._opened_as_it_is(name)):
-            return [path]
-        return self._spellings.get(_folded(name), [])
+        inside = self._spellings.get(_folded(name), [])
+        if os.sep in name or has_image_ending(name):
+            path = self._opened_as_it_is(name) or self._opened_as_it_is(name.replace("\\", "/"))
+            # A namesake beside the label file or in the working folder must not stand in for the folder's own photo.
+            if path and (not inside or path in inside or os.sep in name):
+                return [path]
+        return inside
 
     def _opened_as_it_is(self, name: str) -> str | None:
         # One listing of a folder is much faster than asking about each of 50,000 absent files.
