@@ -126,6 +126,14 @@ def test_their_transparency_goes_over_white(write, twin):
     assert_twin(write(image), Image.composite(twin, Image.new(twin.mode, twin.size, "white"), alpha))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="libjxl is out of reach there")
+def test_the_profile_of_a_jpeg_xl_needs_no_original_jpeg():
+    stored = Image.fromarray(np.asarray(CLEAN)[..., ::-1])
+    data = imagecodecs.jpegxl_encode_jpeg(encoded(stored, "JPEG", quality=95, icc_profile=swapped_profile()))
+    assert b"jbrd" in data  # without this box, it holds samples and a profile as any lossless file does
+    assert_twin(data.replace(b"jbrd", b"free"), CLEAN, 3)
+
+
 def jp2_with_profile(data, profile):
     start = data.index(b"jp2h") - 4
     end = start + int.from_bytes(data[start : start + 4])

@@ -12,9 +12,10 @@ from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.boxes import boxes
 from vgg16.images.formats.jpeg import open_jpeg
 from vgg16.images.formats.jpeg_xl_header import Header, read_header
+from vgg16.images.formats.jpeg_xl_profile import read_profile
 from vgg16.images.formats.libraries import run_codec
 from vgg16.images.limits import check_deep_bytes, check_size
-from vgg16.images.opened import Decoded, Opened, Request
+from vgg16.images.opened import Colour, Decoded, Opened, Request
 
 _HEADER_BYTES = 1 << 14
 
@@ -36,7 +37,7 @@ def open_jpeg_xl(stream: IO[bytes], request: Request) -> Opened:
         check_deep_bytes((4 if header.bits > 16 else 2) * samples)
 
     def decode() -> Decoded:
-        if was_jpeg and header.has_profile:  # the original JPEG is the only way to its profile
+        if was_jpeg and header.has_profile:  # the original JPEG has the profile, even where libjxl is out of reach
             with suppress(RuntimeError, ValueError):  # editing the metadata can make it impossible to rebuild
                 jpeg = open_jpeg(io.BytesIO(run_codec("jpegxl_decode_jpeg", stream)), request)
                 return replace(jpeg.decode(), orientation=header.orientation)
@@ -49,14 +50,20 @@ def _samples(stream: IO[bytes], header: Header) -> Samples:
     array = run_codec("jpegxl_decode", stream, index=0, keeporientation=True)
     if header.is_gray and header.channels > 1 and not header.has_alpha:
         array = array[0]  # the other channels come as further planes
-    colour = header.codes or ColourCodes()
-    if header.has_profile and header.is_xyb:
-        colour = ColourCodes(curve=1.0)  # libjxl gives linear sRGB where it can't convert to the profile
     return Samples(
         array,
-        colour,
+        _colour(stream, header),
         header.orientation,
         bits=header.bits,
         white=1 if array.dtype.kind == "f" else None,
         is_premultiplied=header.is_premultiplied,
     )
+
+
+def _colour(stream: IO[bytes], header: Header) -> Colour:
+    if not header.has_profile:
+        return header.codes or ColourCodes()
+    if header.is_xyb:
+        return ColourCodes(curve=1.0)  # libjxl gives linear sRGB where it can't convert to the profile
+    stream.seek(0)
+    return read_profile(stream.read()) or ColourCodes()
