@@ -1,9 +1,12 @@
 """PNG, with the colour codes and the 16-bit colour samples that Pillow doesn't pass on."""
 
+import io
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from math import prod
 from typing import IO
 
@@ -25,9 +28,27 @@ _MOST_CHUNK_BYTES = 1 << 20
 _KERNEL_PIXELS = range(1_000_000, 50_000_000)  # fewer don't repay importing imagecodecs, and more need too much memory
 # Text after the pixels that may hold an orientation, which only Pillow reads.
 _ORIENTATION_TEXT = re.compile(rb"(tEXt|zTXt|iTXt)(Raw profile type exif|exif|XML:com.adobe.xmp)")
+_TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+_EXIF_KEYWORDS = (b"Raw profile type exif\0", b"exif\0")
 
 
 def open_png(stream: IO[bytes], request: Request) -> Opened:
+    """Pillow refuses a whole file for its notes, if one is damaged or inflates to over a megabyte."""
+    try:
+        opened = _open_as_it_is(stream, request)
+    except (SyntaxError, ValueError):
+        return _open_as_it_is(_without_notes(stream), request)
+
+    def decode() -> Decoded:
+        try:
+            return opened.decode()
+        except ValueError:  # notes may follow the pixels too
+            return _open_as_it_is(_without_notes(stream), request).decode()
+
+    return replace(opened, decode=decode)
+
+
+def _open_as_it_is(stream: IO[bytes], request: Request) -> Opened:
     image = pillow_header(_PLUGIN, stream)
     chunks = _chunks(stream, (b"IHDR", b"cICP", b"sBIT"), until=b"IDAT")
     bits, colour_type = chunks[b"IHDR"][8:10]
@@ -72,6 +93,22 @@ def is_plain_png(path: str) -> bool:
     except Exception:  # it is out of reach, damaged or no PNG
         return False
     return chunks[b"IHDR"][8] <= 8 and b"cICP" not in chunks and not isinstance(colour, ColourCodes)
+
+
+def _without_notes(stream: IO[bytes]) -> IO[bytes]:
+    """A copy with no text but EXIF, and with neither that nor the profile if its checksum is wrong."""
+    stream.seek(0)
+    data, copy = stream.read(), io.BytesIO()
+    copy.write(data[:8])
+    for kind, length in _walk(stream):
+        start = stream.tell()
+        end = start + length
+        if kind in _TEXT_CHUNKS and not data.startswith(_EXIF_KEYWORDS, start):
+            continue
+        if kind in (*_TEXT_CHUNKS, b"iCCP") and zlib.crc32(data[start - 4 : end]).to_bytes(4) != data[end : end + 4]:
+            continue
+        copy.write(data[start - 8 : end + 4])
+    return copy
 
 
 def _suits_our_kernel(image: Image.Image) -> bool:
