@@ -111,6 +111,13 @@ def test_alpha_does_not_set_the_depth(twin, alpha_bits):
     assert_twin(tiff(np.dstack([premultiplied, alphas]), extrasamples=["assocalpha"], **kind), expected, 0.3)
 
 
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_an_8_bit_plane_of_infrared_is_left_out(compression):
+    planes = np.moveaxis(np.dstack([CLEAN, GRAY]), -1, 0)
+    layout = {"photometric": "rgb", "planarconfig": "separate", "extrasamples": ["unspecified"]}
+    assert_twin(tiff(planes, compression=compression, **layout), CLEAN)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_deep_colour_keeps_its_orientation_and_profile(orientation):
     stored, upright = deep(CLEAN, 16)[..., ::-1], turned(CLEAN, orientation)

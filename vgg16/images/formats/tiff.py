@@ -22,6 +22,7 @@ Tags = Mapping[int, Any]
 
 _PLUGIN = "PIL.TiffImagePlugin.TiffImageFile"
 _SUBFILE_TYPE, _COMPRESSION, _MAX_SAMPLE_VALUE, _SUB_DIRECTORIES, _DNG_VERSION = 254, 259, 281, 330, 50706
+_PLANAR_CONFIGURATION, _EXTRA_SAMPLES, _SEPARATE_PLANES = 284, 338, 2
 _STRIPS, _TILES = (273, 279), (324, 325)  # the tags of their starts and lengths
 _GRAY_OR_RGB = (0, 1, 2)
 _UNSPECIFIED, _PREMULTIPLIED = 0, 1  # kinds of extra sample
@@ -38,7 +39,7 @@ def open_tiff(stream: IO[bytes], request: Request) -> Opened:
         if _DNG_VERSION in tags:  # the makers' own formats don't always give true lengths
             _require_whole(stream, [tags, *others])
         return open_raw(stream, request)
-    if max(_numbers(tags, BITS_PER_SAMPLE), default=1) > 8 and tags.get(PHOTOMETRIC) in _GRAY_OR_RGB:
+    if _needs_tifffile(tags):
         _require_whole(stream, [tags])
         return _open_deep(stream, request)
     try:
@@ -78,6 +79,14 @@ def _is_camera_raw(first: Tags, others: list[Tags]) -> bool:
         tags.get(PHOTOMETRIC) in _SENSOR_PHOTOMETRICS or tags.get(_COMPRESSION) in _CAMERA_COMPRESSIONS
         for tags in (first, *others)
     )
+
+
+def _needs_tifffile(tags: Tags) -> bool:
+    """Pillow shortens deep samples, and fails on a plane that is not alpha, such as an aerial photo's infrared."""
+    is_deep = max(_numbers(tags, BITS_PER_SAMPLE), default=1) > 8
+    is_planar = tags.get(_PLANAR_CONFIGURATION) == _SEPARATE_PLANES
+    has_spare_plane = is_planar and _numbers(tags, _EXTRA_SAMPLES) == (_UNSPECIFIED,)
+    return (is_deep or has_spare_plane) and tags.get(PHOTOMETRIC) in _GRAY_OR_RGB
 
 
 def _require_whole(stream: IO[bytes], directories: list[Tags]) -> None:
