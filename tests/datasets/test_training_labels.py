@@ -33,6 +33,17 @@ def test_photos_marked_for_testing_are_not_trained_on(workdir):
     assert sorted(data.training.paths + data.validation.paths) == [f"photos/00{n}.png" for n in range(4)]
 
 
+@pytest.mark.parametrize("marks", ["is_valid,is_test", "is_train,is_test", "is_train,is_valid,is_test"])
+def test_a_test_column_counts_beside_the_other_marks(workdir, marks):
+    photo_folder(Path("photos"), 6)
+    splits = ["is_train", "is_valid", "is_test"]
+    rows = [f"00{n},{'ab'[n % 2]}," + ",".join(str(splits[n // 2] == m) for m in marks.split(",")) for n in range(6)]
+    Path("a.csv").write_text("\n".join([f"image,label,{marks}", *rows]))
+    data = load_data("photos", "a.csv", 0, Listener())
+    assert data.training.paths == ["photos/000.png", "photos/001.png"]
+    assert data.validation.paths == ["photos/002.png", "photos/003.png"]
+
+
 @pytest.mark.parametrize("header", ["subset", "phase", "Usage"])
 def test_an_unknown_split_is_named(workdir, header):
     photo_folder(Path("photos"), 2)

@@ -58,7 +58,7 @@ def _chosen(table: Table, columns: Columns) -> tuple[Column, Column]:
 
 
 def _rows(table: Table, file: Column, class_cells: dict[str, Column], split: Column | None) -> list[Row]:
-    splits = split_names(split) if split else [""] * len(file.cells)
+    splits = split_names(table, split) if split else [""] * len(file.cells)
     rows, start = [], f"{table.path}, line "
     for index, number in enumerate(table.line_numbers):
         where, name = f"{start}{number}", file.cells[index]

@@ -25,8 +25,16 @@ def split_column(table: Table) -> Column | None:
     return table.with_role("is_test")
 
 
-def split_names(column: Column) -> list[str]:
-    """Each row's split, with a yes or no spelled as the split that it means."""
+def split_names(table: Table, column: Column) -> list[str]:
+    """Each row's split by `column`, except that a yes under `is_test` always holds."""
+    names = _spelled_out(column)
+    if not (is_test := table.with_role("is_test")):
+        return names
+    return [name if mark in ("train", "") else mark for name, mark in zip(names, _spelled_out(is_test), strict=True)]
+
+
+def _spelled_out(column: Column) -> list[str]:
+    """The cells, with a yes or no spelled as the split that it means."""
     if column.role not in _MARKED_SPLITS:
         return column.cells
     yes, no = _MARKED_SPLITS[column.role]
