@@ -171,6 +171,8 @@ def test_an_npy_with_no_head():
     ("weights", "lack"),
     [
         (model("deep max"), "a global max pool"),
+        (model(head="pooled"), "a head that pools several blocks"),
+        (model(head="moments"), "a head that pools several blocks"),
         (model(hidden=(4, 4, 4)), "more than three dense layers"),
         (model("sigmoid"), "independent labels"),
         (model("oblong"), "an input of 40 × 100"),

@@ -43,8 +43,8 @@ def _what_it_lacks(weights: Weights) -> str | None:
     architecture = weights.architecture
     if architecture.name not in CONFIGURATIONS or architecture.name == "vgg11-lrn":
         return f"the first block of {architecture.name}"
-    if architecture.head in ("pooled", "max"):
-        return "a head that pools several blocks" if architecture.head == "pooled" else "a global max pool"
+    if architecture.head not in ("fc", "average", "none"):
+        return "a global max pool" if architecture.head == "max" else "a head that pools several blocks"
     if len(architecture.hidden or ()) > 2:
         return "more than three dense layers"
     if architecture.activation != "softmax":
