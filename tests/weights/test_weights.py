@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 from vgg16 import Architecture, Classifier, load_weights
 from vgg16.errors import UsageError, WeightsError
 from vgg16.model.architecture import CONFIGURATIONS
+from vgg16.model.labels import Label
 from vgg16.weights import safetensors_file
 from vgg16.weights.formats import read_architecture, read_weights
 
@@ -296,3 +297,16 @@ def test_the_architecture_is_read_without_the_numbers(write, tmp_path):
     architecture, (_, peak) = read_architecture(tmp_path / "file"), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert architecture == original.architecture and peak < 4 * original.architecture.parameters / 10
+
+
+def test_a_safetensors_file_that_happens_to_have_another_formats_mark(tmp_path):
+    def written(first_name):
+        weights = replace(SMALL, mean=(0, 0, 0), labels=(Label(first_name, ("a",)), *SMALL.labels[1:]))
+        safetensors_file.write(weights, tmp_path / "file")
+        assert read_weights(tmp_path / "file").labels == weights.labels
+        return (tmp_path / "file").read_bytes()
+
+    plain = written("?")
+    assert written("?" * (256 - plain.index(b"?")) + "mustard")[257:262] == b"ustar"
+    header = plain[8 : 8 + int.from_bytes(plain[:8], "little")].rstrip()
+    assert written("?" * (1 + int.from_bytes(b"PK", "little") - len(header))).startswith(b"PK")

@@ -96,6 +96,8 @@ def _reader_for(file: Path) -> Reader:
         raise WeightsError("it is not a regular file")
     with open(file, "rb") as stream:
         head = stream.read(512)
+    if head[7:9] == b"\0{":  # first, as its header's length can spell "PK", and a class name can hold "ustar"
+        return safetensors_file.read
     if head.startswith(b"\x93NUMPY"):
         return classic.read_npy
     if head.startswith(b"\x89HDF"):
@@ -108,8 +110,6 @@ def _reader_for(file: Path) -> Reader:
         return pytorch.read_older
     if head[257:262] == b"ustar":
         return pytorch.read_tar
-    if head[7:9] == b"\0{":
-        return safetensors_file.read
     if not head:
         raise WeightsError(f"it is empty; {_FETCH_AGAIN}")
     if head.startswith(b"version https://git-lfs"):
