@@ -115,8 +115,12 @@ MODELS = {
     "one sequential": sequential(*body(), module("Flatten", start_dim=1, end_dim=-1), *usual_head()),
     "own class": own_class(backbone=sequential(*body()), head=sequential(*usual_head())),
     "wrapped": module("torch.nn.parallel.data_parallel.DataParallel", {"module": MODEL}),
+    "numbered from the second on": own_class(
+        features=sequential(*body()), fc=sequential(dropout(), linear(FLAT, 8), relu()), fc1=sequential(linear(8, 3))
+    ),
     "head goes on": own_class(base=with_head(*usual_head()[:6]), fc=linear(10, 3)),
 }
+NEED_THE_LIST_OF_MODULES = ("numbered from the second on", "head goes on")  # which a safetensors file lacks
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -130,7 +134,7 @@ def test_each_format(read, write, form):
 def test_each_model_as_a_module_and_as_a_state_dict(read, name):
     assert_computes(read(MODELS[name]), MODELS[name])
     assert_computes(read(state_dict(MODELS[name])), MODELS[name])
-    if name != "head goes on":  # only the list of modules shows its last ReLU
+    if name not in NEED_THE_LIST_OF_MODULES:
         assert_computes(read(state_dict(MODELS[name]), write_safetensors), MODELS[name])
 
 

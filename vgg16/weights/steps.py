@@ -1,5 +1,6 @@
 """Another tool's model as a plain chain of steps. Each reader gives this, and `assembly` turns it into Weights."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -84,6 +85,14 @@ def usual_body(convolutions: Sequence[Sequence[Step]]) -> list[Step]:
                 steps.append(Step("pool", f"pool{number}"))
             return steps
     raise WeightsError(f"it has {len(convolutions)} convolutions, and a VGG has 8, 10, 13 or 16")
+
+
+def natural_order(name: str) -> list[list[str | int]]:
+    """A sort key for layers' names, which puts features.2 before features.10, and fc.1 before fc1.0."""
+    return [
+        [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]+)", part))]
+        for part in name.split(".")
+    ]
 
 
 def unsupported(name: str, what: str) -> WeightsError:

@@ -13,6 +13,7 @@ import numpy as np
 from vgg16.errors import WeightsError
 from vgg16.weights.keras.configs import Layer
 from vgg16.weights.keras.hdf5 import Contents, is_training_state
+from vgg16.weights.steps import natural_order
 
 _KERAS_1_ENDING = re.compile(r"_(W|b|gamma|beta|running_mean|running_std)(_\d+)?(:0)?$")
 
@@ -65,11 +66,6 @@ def group_name(kind: str) -> str:
 
 def without_number(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A sort key that puts conv2d_10 after conv2d_9."""
-    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _by_class(contents: Contents) -> list[Stored]:

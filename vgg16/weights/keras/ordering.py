@@ -4,7 +4,8 @@ import re
 from itertools import groupby, pairwise, permutations
 
 from vgg16.errors import WeightsError
-from vgg16.weights.keras.layouts import Layout, Stored, natural_order
+from vgg16.weights.keras.layouts import Layout, Stored
+from vgg16.weights.steps import natural_order
 
 SAVE_WHOLE = "save the whole model with `model.save`"
 _MAX_MODELS = 6  # whose orders are all tried

@@ -15,10 +15,10 @@ from vgg16.weights.pickles import Record, attributes
 from vgg16.weights.pytorch.class_names import find_class_names
 from vgg16.weights.pytorch.layers import implied_pixels
 from vgg16.weights.pytorch.modules import is_module, module_steps, modules_in
-from vgg16.weights.pytorch.names import by_numbers, child_name, own_name, parent_name
+from vgg16.weights.pytorch.names import child_name, own_name, parent_name
 from vgg16.weights.pytorch.state_dicts import is_body_convolution, state_dict_steps
 from vgg16.weights.pytorch.tensors import Tensor, as_tensor, read_arrays
-from vgg16.weights.steps import ForeignModel
+from vgg16.weights.steps import ForeignModel, natural_order
 
 _MAX_DEPTH = 6  # of containers around a model
 _CONVOLUTION_COUNTS = {sum(map(len, blocks)) for blocks in CONFIGURATIONS.values()}
@@ -145,7 +145,7 @@ def _are_same(first: _Network, second: _Network, shapes_only: bool) -> bool:
     """Whether they hold equal tensors, under whatever prefix."""
     if len(first.tensors) != len(second.tensors):
         return False
-    for name, other_name in zip(*(sorted(each.tensors, key=by_numbers) for each in (first, second)), strict=True):
+    for name, other_name in zip(*(sorted(each.tensors, key=natural_order) for each in (first, second)), strict=True):
         (array,) = read_arrays({name: first.tensors[name]}, shapes_only).values()
         (other,) = read_arrays({other_name: second.tensors[other_name]}, shapes_only).values()
         if array.shape != other.shape or not (shapes_only or np.array_equal(array, other)):

@@ -17,9 +17,8 @@ from vgg16.errors import WeightsError
 from vgg16.weights.model import check_unpacked_size
 from vgg16.weights.pickles import RecordingUnpickler
 from vgg16.weights.pytorch.checkpoints import from_checkpoint
-from vgg16.weights.pytorch.names import by_numbers
 from vgg16.weights.pytorch.tensors import Storage, Tensor, item_bytes, storage_kind
-from vgg16.weights.steps import ForeignModel
+from vgg16.weights.steps import ForeignModel, natural_order
 
 MAGIC_NUMBER = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")  # the first pickle in the older format
 _SAFETENSORS_KINDS = {"F64": "Double", "F32": "Float", "F16": "Half", "BF16": "BFloat16"}
@@ -100,7 +99,7 @@ def read_safetensors(file: Path, shapes_only: bool) -> ForeignModel:
     header = json.loads(mapped.read(*_next_numbers(mapped, "<Q")))
     header.pop("__metadata__", None)
     tensors = {}
-    for name in sorted(header, key=by_numbers):  # the format doesn't keep the layers' order
+    for name in sorted(header, key=natural_order):  # the format doesn't keep the layers' order
         dtype, shape, (start, stop) = (header[name][field] for field in ("dtype", "shape", "data_offsets"))
         read = partial(_slice, mapped, mapped.tell() + start, stop - start)
         strides = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))

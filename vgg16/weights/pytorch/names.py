@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from vgg16.weights.steps import natural_order
+
 
 def child_name(parent: str, child: object) -> str:
     return f"{parent}.{child}" if parent else str(child)
@@ -39,14 +41,9 @@ def layers_between(first: str, second: str) -> int | None:
     return int(indices[0]) - int(own_name(first)) - 1 + nested
 
 
-def by_numbers(name: str) -> list[str | int]:
-    """A key that sorts features.2 before features.10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def in_running_order(names: Iterable[str]) -> list[str]:
     """Names that differ only in their numbers are sorted by them. Others keep the order of the file."""
     names = list(names)
     if len({re.sub(r"[\d.]", "", name) for name in names}) == 1:
-        return sorted(names, key=by_numbers)
+        return sorted(names, key=natural_order)
     return names
