@@ -73,6 +73,10 @@ def with_head(*layers, **options):
     return vgg(head=sequential(*layers), **options)
 
 
+def with_named_head(**layers):
+    return vgg(head=module("Sequential", layers))
+
+
 def with_layer(place, layer):
     layers = body()
     layers[place] = layer
@@ -105,7 +109,7 @@ MODELS = {
     "one dense layer with no bias": vgg(head=linear(FLAT, 3, bias=False)),
     "nested": with_head(*usual_head()[:6], sequential(linear(10, 8), relu(), dropout(), linear(8, 3))),
     "nested after a gap": with_head(linear(FLAT, 8), sequential(relu(), linear(8, 3))),
-    "named": vgg(head=module("Sequential", {"fc1": linear(FLAT, 8), "relu": relu(), "out": linear(8, 3)})),
+    "named": with_named_head(fc1=linear(FLAT, 8), relu=relu(), fc2=linear(8, 5), act=relu(), out=linear(5, 3)),
     "no activation": with_head(linear(FLAT, 8), linear(8, 5), relu(), linear(5, 3)),
     "norm before relu": with_head(linear(FLAT, 8), norm(8, "BatchNorm1d"), relu(), linear(8, 3)),
     "norm after relu": with_head(linear(FLAT, 8), relu(), norm(8, "BatchNorm1d"), dropout(), linear(8, 3)),
@@ -118,9 +122,12 @@ MODELS = {
     "numbered from the second on": own_class(
         features=sequential(*body()), fc=sequential(dropout(), linear(FLAT, 8), relu()), fc1=sequential(linear(8, 3))
     ),
+    "added by name": with_named_head(**{"0": linear(FLAT, 8), "1": relu(), "2": linear(8, 5)}, added=linear(5, 3)),
+    "added with a relu": with_named_head(**{"0": linear(FLAT, 8)}, relu=relu(), added=linear(8, 3)),
     "head goes on": own_class(base=with_head(*usual_head()[:6]), fc=linear(10, 3)),
 }
-NEED_THE_LIST_OF_MODULES = ("numbered from the second on", "head goes on")  # which a safetensors file lacks
+# Only the list of modules, which a safetensors file lacks, shows where these have a ReLU.
+NEED_THE_LIST_OF_MODULES = ("numbered from the second on", "added by name", "added with a relu", "head goes on")
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -134,7 +141,9 @@ def test_each_format(read, write, form):
 def test_each_model_as_a_module_and_as_a_state_dict(read, name):
     assert_computes(read(MODELS[name]), MODELS[name])
     assert_computes(read(state_dict(MODELS[name])), MODELS[name])
-    if name not in NEED_THE_LIST_OF_MODULES:
+    if name in NEED_THE_LIST_OF_MODULES:
+        assert_refused(read, state_dict(MODELS[name]), "doesn't show if a ReLU is between", write_safetensors)
+    else:
         assert_computes(read(state_dict(MODELS[name]), write_safetensors), MODELS[name])
 
 
@@ -348,6 +357,10 @@ def test_class_names_with_a_missing_index_are_not_used(read):
         (state_dict(with_head(*usual_head()[:6])), "classifier.3 is a last layer with a ReLU"),
         ({key: array for key, array in timm_state().items() if "head" not in key}, "fc2 is a last layer with a ReLU"),
         (state_dict(own_class(base=MODEL, fc=linear(3, 2))), "ReLU is between layers base.classifier.6 and fc"),
+        (
+            state_dict(with_named_head(fc1=linear(FLAT, 8), relu=relu(), fc2=linear(8, 5), fc3=linear(5, 3))),
+            "ReLU is between layers classifier.fc2 and classifier.fc3",
+        ),
         (STATE | state_dict(norm(10), "bn."), "if layer bn is before a ReLU"),
         (state_dict(sequential(conv(3, 4), relu(), conv(4, 4))), "it has 2 convolutions"),
         ({"embeddings": np.ones((3, 3), np.float32)}, "no state dict or module with convolutions"),

@@ -42,7 +42,7 @@ def from_checkpoint(checkpoint: Any, shapes_only: bool) -> ForeignModel:
     if is_module(network.source):
         steps = module_steps(network.source, layers)
     else:
-        steps = state_dict_steps(layers, set(attributes(network.source).get("_metadata") or ()))
+        steps = state_dict_steps(layers, list(attributes(network.source).get("_metadata") or ()))
     has_head = any(step.kind == "dense" for step in steps)
     names = find_class_names(items) if has_head else None
     return ForeignModel(steps, "center", implied_pixels(steps), class_names=names)

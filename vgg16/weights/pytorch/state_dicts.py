@@ -1,10 +1,11 @@
 """From a state dict to steps. It holds only the layers with weights, so the rest is read from the gaps between them.
 
-`listed` names the model's modules, with weights or without. Only a dictionary straight from state_dict() has them.
+`listed` names the model's modules in order, with weights or without. It is empty unless the dictionary came straight
+from state_dict().
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from itertools import pairwise
 from math import isqrt
 
@@ -22,7 +23,7 @@ def is_body_convolution(name: str, dimensions: int) -> bool:
     return dimensions == 4 and not re.fullmatch(r"fc\d*", own_name(name))
 
 
-def state_dict_steps(layers: dict[str, Parts], listed: Collection[str]) -> list[Step]:
+def state_dict_steps(layers: dict[str, Parts], listed: Sequence[str]) -> list[Step]:
     """Raises WeightsError, naming the layer, for one that no VGG has or whose place isn't clear."""
     kinds = {name: _kind(name, parts) for name, parts in layers.items()}
     convolutions = in_running_order(name for name in layers if kinds[name] == "conv")
@@ -67,7 +68,7 @@ def _body_norms(convolutions: list[str], norms: list[str]) -> dict[str, str]:
     return {name: str(following(name)) for name in convolutions if following(name) in norms}
 
 
-def _check_body_gaps(body: list[Step], listed: Collection[str]) -> None:
+def _check_body_gaps(body: list[Step], listed: Sequence[str]) -> None:
     """The usual ReLUs and pools must exactly fill the gaps in a Sequential's numbers."""
     weighted = [(place, step.name) for place, step in enumerate(body) if step.kernel is not None]
     for (place, first), (next_place, second) in pairwise(weighted):
@@ -92,7 +93,7 @@ def _reduction(head: list[Step], layers: dict[str, Parts], channels: int) -> lis
     return [Step("adaptive_pool", "avgpool"), FLATTEN] if isqrt(cells) ** 2 == cells else [FLATTEN]
 
 
-def _with_relus(head: list[Step], listed: Collection[str]) -> list[Step]:
+def _with_relus(head: list[Step], listed: Sequence[str]) -> list[Step]:
     """The first gap after a dense layer is taken for a ReLU, and any other gap for dropout."""
     steps = []
     awaits_relu = False
@@ -110,12 +111,31 @@ def _with_relus(head: list[Step], listed: Collection[str]) -> list[Step]:
     return steps
 
 
-def _has_gap(first: str, second: str, listed: Collection[str]) -> bool:
+def _has_gap(first: str, second: str, listed: Sequence[str]) -> bool:
+    """Whether anything runs between two layers of the head. Raises WeightsError if the file doesn't show it."""
     if (count := layers_between(first, second)) is not None:
         return count > 0
-    are_named_siblings = parent_name(first) == parent_name(second)  # such as fc1 and fc2
-    if are_named_siblings or first.endswith(_TIMM_HIDDEN) or following(first) in listed:
-        return True
+    if parent_name(first) != parent_name(second):
+        if first.endswith(_TIMM_HIDDEN) or following(first) in listed:
+            return True
+    elif is_indexed(first) or is_indexed(second):  # a Sequential that add_module() gave a layer with a name
+        if first in listed and second in listed:
+            return bool(_listed_between(first, second, listed))
+    elif not _may_have_lost_its_relu(first, second, listed):
+        return True  # such as fc1 and fc2, whose ReLU is usually called in forward()
     raise WeightsError(
         f"the file doesn't show if a ReLU is between layers {first[:30]} and {second[:30]}; {_SAVE_WHOLE}"
     )
+
+
+def _may_have_lost_its_relu(first: str, second: str, listed: Sequence[str]) -> bool:
+    """A Sequential that is given the name "relu" twice keeps only the first, where a class might call it twice."""
+    head = parent_name(first)
+    if own_name(head) != "classifier" or not {head, first, second} <= set(listed):
+        return False
+    has_earlier_relu = any("relu" in own_name(name).lower() for name in _listed_between(head, first, listed))
+    return has_earlier_relu and all("drop" in own_name(name).lower() for name in _listed_between(first, second, listed))
+
+
+def _listed_between(first: str, second: str, listed: Sequence[str]) -> Sequence[str]:
+    return listed[listed.index(first) + 1 : listed.index(second)]
