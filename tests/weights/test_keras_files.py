@@ -278,6 +278,18 @@ def test_a_weights_only_file_is_refused_where_it_would_take_a_guess(layer, messa
         read_weights(save(sequential(keras, [conv(keras, 4), layer(name="odd")]), tmp_path / "model.weights.h5"))
 
 
+@pytest.mark.parametrize("ending", ["h5", "weights.h5"])
+@pytest.mark.parametrize(
+    "front", [lambda base: body(keras)[:-1], lambda base: [base, layers.MaxPooling2D()]], ids=["four", "six"]
+)
+def test_a_weights_only_file_with_other_pools_is_refused(base, front, ending, tmp_path):
+    file = save(sequential(keras, [*front(base), *small_head()]), tmp_path / f"model.{ending}")
+    with h5py.File(file, "a") as archive:
+        archive.attrs.pop("model_config", None)
+    with pytest.raises(WeightsError, match="five max pools"):
+        read_weights(file, ImportOptions("rgb-0-1", (64, 64)))
+
+
 @pytest.mark.parametrize("ending", ["keras", "h5", "weights.h5"])
 def test_only_the_stock_model_implies_its_pixels(ending, tmp_path):
     def build(front, last_name):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from vgg16.errors import WeightsError
+from vgg16.model.architecture import BLOCK_CHANNELS
 from vgg16.weights.keras.arithmetic import normalization
 from vgg16.weights.keras.framing import RESIZING_LAYERS
 from vgg16.weights.keras.layouts import Layout, Stored, group_name, without_number
@@ -37,6 +38,7 @@ def from_weights(layout: Layout) -> ForeignModel:
     on_pixels, convolutions, dense = _sort_by_role(layout.layers)
     if not convolutions:
         raise WeightsError("it holds no convolutions, so it is no VGG")
+    _check_pools(kinds)
     convolutions, dense = in_order(convolutions, layout), in_order(dense, layout)
     form = KernelForm(layout, convolutions[0].name, convolutions[0].arrays[0])
     body = [Step("conv", layer.name, form.usual(layer.arrays[0]), *layer.arrays[1:]) for layer in convolutions]
@@ -54,6 +56,13 @@ def from_weights(layout: Layout) -> ForeignModel:
     prepares_pixels = any(kind in _ON_PIXELS or kind.startswith(("tf", "slicing")) for kind in kinds)
     stock = as_stock(steps, None) if is_known and not prepares_pixels else None
     return stock or ForeignModel(steps, "squash")
+
+
+def _check_pools(kinds: Sequence[str]) -> None:
+    """A file may show no pools at all, since an older one leaves out a nested model's, and names can be anything."""
+    pools = sum(1 for kind in kinds if re.fullmatch(r"max_?pooling2d|block\d_pool", kind))
+    if pools not in (0, len(BLOCK_CHANNELS)):
+        raise WeightsError(f"it doesn't show a VGG's five max pools, but {pools}; {SAVE_WHOLE}")
 
 
 def _sort_by_role(layers: Sequence[Stored]) -> tuple[list[Step], list[Stored], list[Stored]]:
