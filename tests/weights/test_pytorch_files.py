@@ -185,6 +185,30 @@ def test_a_module_gives_its_epsilon_pool_and_sigmoid(read):
     assert weights.architecture.activation == "sigmoid"
 
 
+def pooled(**pools):
+    children = {name: module(f"Adaptive{kind}Pool2d", output_size=1) for name, kind in pools.items()}
+    return own_class(body=sequential(*body()), **children, fc=linear(16, 3))
+
+
+@pytest.mark.parametrize("pool", [{"maxpool": "Max"}, {"global_max_pool": "Max"}, {"GMP": "Max"}, {"pool": "Avg"}])
+def test_a_state_dict_gives_its_global_pool_by_name(read, pool):
+    assert_computes(read(state_dict(pooled(**pool))), pooled(**pool))
+
+
+def test_a_max_pool_that_the_body_shares_is_no_global_pool(read):
+    model = own_class(**named_layers(dense=()).state["_modules"], maxpool=body()[2], fc=linear(16, 3))
+    assert_computes(read(state_dict(model)), pooled(pool="Avg"))
+
+
+@pytest.mark.parametrize(
+    ("endings", "activation"),
+    [({"sigmoid": "Sigmoid"}, "sigmoid"), ({"sigmoid": "Sigmoid", "softmax": "Softmax"}, "softmax"), ({}, "softmax")],
+)
+def test_a_state_dict_gives_its_sigmoid_by_name(read, endings, activation):
+    model = own_class(base=MODEL, **{name: module(kind) for name, kind in endings.items()})
+    assert read(state_dict(model)).architecture.activation == activation
+
+
 def test_torchvisions_class_never_runs_an_added_layer(read):
     model = vgg()
     model.state["_modules"]["fc"] = linear(3, 2)
@@ -361,6 +385,12 @@ def test_class_names_with_a_missing_index_are_not_used(read):
             state_dict(with_named_head(fc1=linear(FLAT, 8), relu=relu(), fc2=linear(8, 5), fc3=linear(5, 3))),
             "ReLU is between layers classifier.fc2 and classifier.fc3",
         ),
+        (state_dict(own_class(base=MODEL, leaky_relu=module("LeakyReLU"))), "layer leaky_relu stands where"),
+        (
+            state_dict(with_named_head(fc1=linear(FLAT, 8), sigmoid1=module("Sigmoid"), fc2=linear(8, 3))),
+            "layer classifier.sigmoid1 stands where",
+        ),
+        (state_dict(pooled(avg_pool="Avg", max_pool="Max")), "if avg_pool or max_pool is used"),
         (STATE | state_dict(norm(10), "bn."), "if layer bn is before a ReLU"),
         (state_dict(sequential(conv(3, 4), relu(), conv(4, 4))), "it has 2 convolutions"),
         ({"embeddings": np.ones((3, 3), np.float32)}, "no state dict or module with convolutions"),

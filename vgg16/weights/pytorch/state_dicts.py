@@ -10,11 +10,11 @@ from itertools import pairwise
 from math import isqrt
 
 from vgg16.errors import WeightsError
+from vgg16.weights.pytorch.hints import SAVE_WHOLE, check_activations, final_sigmoid, has_global_max_pool
 from vgg16.weights.pytorch.layers import FLATTEN, Parts, conv_step, dense_step, norm_step
 from vgg16.weights.pytorch.names import following, in_running_order, is_indexed, layers_between, own_name, parent_name
 from vgg16.weights.steps import Step, unsupported, usual_body
 
-_SAVE_WHOLE = "save the whole model, with torch.save(model)"
 _TIMM_HIDDEN = ("pre_logits.fc1", "pre_logits.fc2")  # a ReLU follows each
 
 
@@ -37,11 +37,12 @@ def state_dict_steps(layers: dict[str, Parts], listed: Sequence[str]) -> list[St
     _check_body_gaps(body, listed)
     head = in_running_order(name for name in layers if kinds[name] != "conv" and name not in norm_of.values())
     head.sort(key=lambda name: not name.endswith(_TIMM_HIDDEN))  # in a safetensors file, head.fc comes first
+    dense = [name for name in head if kinds[name] == "dense" and name in listed]
+    check_activations(listed, _listed_between(dense[0], dense[-1], listed) if dense else ())
     if not head:
         return body
     steps = [(dense_step if kinds[name] == "dense" else norm_step)(name, layers[name]) for name in head]
-    channels = len(layers[convolutions[-1]]["weight"])
-    return body + _reduction(steps, layers, channels) + _with_relus(steps, listed)
+    return body + _reduction(steps, layers, convolutions, listed) + _with_relus(steps, listed)
 
 
 def _kind(name: str, parts: Parts) -> str:
@@ -60,7 +61,7 @@ def _body_norms(convolutions: list[str], norms: list[str]) -> dict[str, str]:
     """Each convolution's batch normalisation: the next layer in its Sequential, or one named layer for each."""
     if named := in_running_order(name for name in norms if not is_indexed(name)):
         if len(named) != len(convolutions):
-            raise WeightsError(f"the file doesn't show if layer {named[-1][:40]} is before a ReLU; {_SAVE_WHOLE}")
+            raise WeightsError(f"the file doesn't show if layer {named[-1][:40]} is before a ReLU; {SAVE_WHOLE}")
         return dict(zip(convolutions, named, strict=True))
     for name in convolutions:
         if (late := following(name, 2)) in norms:
@@ -76,20 +77,27 @@ def _check_body_gaps(body: list[Step], listed: Sequence[str]) -> None:
         if found is not None and found != usual:
             raise WeightsError(
                 f"layer {second[:40]} follows {found} layers without weights, and in a VGG it follows {usual}; "
-                f"{_SAVE_WHOLE}"
+                f"{SAVE_WHOLE}"
             )
     last = weighted[-1][1]
-    is_one_sequential = is_indexed(last) and parent_name(last) == parent_name(body[0].name)
-    if is_one_sequential and last in listed and following(last, 2) not in listed:
+    if _in_one_sequential(body[0].name, last) and last in listed and following(last, 2) not in listed:
         raise WeightsError(f"layer {last[:60]} has no ReLU and pool after it, which a VGG has")
 
 
-def _reduction(head: list[Step], layers: dict[str, Parts], channels: int) -> list[Step]:
+def _in_one_sequential(first: str, last: str) -> bool:
+    return is_indexed(last) and parent_name(last) == parent_name(first)
+
+
+def _reduction(
+    head: list[Step], layers: dict[str, Parts], convolutions: list[str], listed: Sequence[str]
+) -> list[Step]:
     """From pool5 to a vector. torchvision's adaptive pool changes nothing at a size that a plain flatten accepts."""
     weight = next((layers[step.name]["weight"] for step in head if step.kind == "dense"), None)
     if weight is None or weight.ndim == 4:  # a convolution would slide over a larger map, not average it
         return [FLATTEN]
-    cells = weight.shape[1] // channels
+    cells = weight.shape[1] // len(layers[convolutions[-1]]["weight"])
+    if cells == 1 and has_global_max_pool(listed, _in_one_sequential(convolutions[0], convolutions[-1])):
+        return [Step("max", "maxpool"), FLATTEN]
     return [Step("adaptive_pool", "avgpool"), FLATTEN] if isqrt(cells) ** 2 == cells else [FLATTEN]
 
 
@@ -108,6 +116,8 @@ def _with_relus(head: list[Step], listed: Sequence[str]) -> list[Step]:
     # One layer after the last is a softmax or a sigmoid. Two are the ReLU and dropout of a head that was cut short.
     if last.name.endswith(_TIMM_HIDDEN) or following(last.name, 2) in listed:
         steps.append(Step("relu", last.name))
+    elif sigmoid := final_sigmoid(listed):
+        steps.append(Step("sigmoid", sigmoid))
     return steps
 
 
@@ -124,7 +134,7 @@ def _has_gap(first: str, second: str, listed: Sequence[str]) -> bool:
     elif not _may_have_lost_its_relu(first, second, listed):
         return True  # such as fc1 and fc2, whose ReLU is usually called in forward()
     raise WeightsError(
-        f"the file doesn't show if a ReLU is between layers {first[:30]} and {second[:30]}; {_SAVE_WHOLE}"
+        f"the file doesn't show if a ReLU is between layers {first[:30]} and {second[:30]}; {SAVE_WHOLE}"
     )
 
 
