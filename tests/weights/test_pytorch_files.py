@@ -111,6 +111,7 @@ MODELS = {
     "nested after a gap": with_head(linear(FLAT, 8), sequential(relu(), linear(8, 3))),
     "named": with_named_head(fc1=linear(FLAT, 8), relu=relu(), fc2=linear(8, 5), act=relu(), out=linear(5, 3)),
     "no activation": with_head(linear(FLAT, 8), linear(8, 5), relu(), linear(5, 3)),
+    "only dense layers": with_head(linear(FLAT, 8), linear(8, 3)),
     "norm before relu": with_head(linear(FLAT, 8), norm(8, "BatchNorm1d"), relu(), linear(8, 3)),
     "norm after relu": with_head(linear(FLAT, 8), relu(), norm(8, "BatchNorm1d"), dropout(), linear(8, 3)),
     "norm first": with_head(norm(FLAT, "BatchNorm1d"), dropout(), linear(FLAT, 3)),
@@ -389,6 +390,10 @@ def test_class_names_with_a_missing_index_are_not_used(read):
         (
             state_dict(with_named_head(fc1=linear(FLAT, 8), sigmoid1=module("Sigmoid"), fc2=linear(8, 3))),
             "layer classifier.sigmoid1 stands where",
+        ),
+        (
+            state_dict(own_class(body=sequential(*body()), layers=sequential(linear(FLAT, 8), linear(8, 3)))),
+            "if a ReLU follows layer layers.0",
         ),
         (state_dict(pooled(avg_pool="Avg", max_pool="Max")), "if avg_pool or max_pool is used"),
         (STATE | state_dict(norm(10), "bn."), "if layer bn is before a ReLU"),

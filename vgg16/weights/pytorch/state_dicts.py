@@ -12,7 +12,15 @@ from math import isqrt
 from vgg16.errors import WeightsError
 from vgg16.weights.pytorch.hints import SAVE_WHOLE, check_activations, final_sigmoid, has_global_max_pool
 from vgg16.weights.pytorch.layers import FLATTEN, Parts, conv_step, dense_step, norm_step
-from vgg16.weights.pytorch.names import following, in_running_order, is_indexed, layers_between, own_name, parent_name
+from vgg16.weights.pytorch.names import (
+    child_name,
+    following,
+    in_running_order,
+    is_indexed,
+    layers_between,
+    own_name,
+    parent_name,
+)
 from vgg16.weights.steps import Step, unsupported, usual_body
 
 _TIMM_HIDDEN = ("pre_logits.fc1", "pre_logits.fc2")  # a ReLU follows each
@@ -41,6 +49,8 @@ def state_dict_steps(layers: dict[str, Parts], listed: Sequence[str]) -> list[St
     check_activations(listed, _listed_between(dense[0], dense[-1], listed) if dense else ())
     if not head:
         return body
+    if _may_be_a_module_list(head, kinds, listed):
+        raise WeightsError(f"the file doesn't show if a ReLU follows layer {head[0][:40]}; {SAVE_WHOLE}")
     steps = [(dense_step if kinds[name] == "dense" else norm_step)(name, layers[name]) for name in head]
     return body + _reduction(steps, layers, convolutions, listed) + _with_relus(steps, listed)
 
@@ -82,6 +92,16 @@ def _check_body_gaps(body: list[Step], listed: Sequence[str]) -> None:
     last = weighted[-1][1]
     if _in_one_sequential(body[0].name, last) and last in listed and following(last, 2) not in listed:
         raise WeightsError(f"layer {last[:60]} has no ReLU and pool after it, which a VGG has")
+
+
+def _may_be_a_module_list(head: list[str], kinds: dict[str, str], listed: Sequence[str]) -> bool:
+    """Dense layers numbered from 0 with nothing else. forward() may loop over them, and call a ReLU after each."""
+    parent = parent_name(head[0])
+    if own_name(parent) == "classifier" or is_indexed(parent):  # torchvision or a Sequential calls it, so it's no list
+        return False
+    has_no_gaps = head == [child_name(parent, index) for index in range(len(head))]
+    is_all_dense = all(kinds[name] == "dense" for name in head)
+    return len(head) > 1 and has_no_gaps and is_all_dense and following(head[-1]) not in listed
 
 
 def _in_one_sequential(first: str, last: str) -> bool:
