@@ -210,6 +210,18 @@ def test_a_state_dict_gives_its_sigmoid_by_name(read, endings, activation):
     assert read(state_dict(model)).architecture.activation == activation
 
 
+@pytest.mark.parametrize(
+    ("item", "advice"),
+    [
+        (own_class(body=sequential(*body()), fc=linear(16, 3)), "If it has a global pool"),
+        (state_dict(own_class(body=sequential(*body()), fc=linear(32, 3))), "an average and a max pool"),
+    ],
+)
+def test_a_pool_that_the_file_hides_is_not_blamed_on_the_size_alone(read, item, advice):
+    with pytest.raises(UsageError, match=advice):
+        read(item)
+
+
 def test_torchvisions_class_never_runs_an_added_layer(read):
     model = vgg()
     model.state["_modules"]["fc"] = linear(3, 2)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from math import isqrt
 
 from vgg16.errors import UnknownSizeError, UsageError, WeightsError
@@ -16,6 +15,11 @@ from vgg16.weights.pixels import choose_convention, fold_pixels
 from vgg16.weights.steps import ForeignModel, unsupported
 
 _USUAL_SIZE = (224, 224)
+# By the cells of pool5 that the first dense layer reads. So few may come from global pools, and not from a tiny input.
+_POOL_ADVICE = {
+    1: ". If it has a global pool, save the whole model with that pool as a layer",
+    2: ". If it joins an average and a max pool, as fastai's heads do, it can't be run",
+}
 
 
 def assemble(model: ForeignModel, options: ImportOptions, shapes_only: bool = False) -> Weights:
@@ -31,10 +35,10 @@ def assemble(model: ForeignModel, options: ImportOptions, shapes_only: bool = Fa
     size = _input_size(model, options, head, shapes_only)
     dense, activation = head.layers(size), head.activation(options.activation)
     hidden, classes = tuple(len(bias) for _, bias in dense[:-1]), len(dense[-1][1]) if dense else 0
+    (rows, columns), width = size, channels / BLOCK_CHANNELS[-1]
     architecture = Architecture(
-        name, classes, size[0], width=channels / BLOCK_CHANNELS[-1], head=head.kind, columns=size[1], hidden=hidden
+        name, classes, rows, width=width, head=head.kind, columns=columns, hidden=hidden, activation=activation
     )
-    architecture = replace(architecture, activation=activation)
     convention = "rgb-0-255" if shapes_only else choose_convention(on_pixels, model.pixels, options.pixels)
     first_kernel, mean = fold_pixels(convention, [] if shapes_only else on_pixels, convolutions[0][0])
     pairs = [(first_kernel, convolutions[0][1]), *convolutions[1:], *dense]
@@ -112,6 +116,6 @@ def _input_size(model: ForeignModel, options: ImportOptions, head: Head, shapes_
     if not is_free and cells != head.cells:
         raise UsageError(
             f"an input of {size[0]} × {size[1]} gives pool5 {cells} cells, but the model reads {head.cells}; "
-            "give the size that it was trained on as `size`"
+            f"give the size that it was trained on as `size`{_POOL_ADVICE.get(head.cells, '')}"
         )
     return size
