@@ -18,7 +18,7 @@ from vgg16 import Architecture, Classifier, load_weights
 from vgg16.errors import UsageError, WeightsError
 from vgg16.model.architecture import CONFIGURATIONS
 from vgg16.model.labels import Label
-from vgg16.weights import safetensors_file
+from vgg16.weights import safetensors_file, stored
 from vgg16.weights.formats import read_architecture, read_weights
 
 OBJECT_HEADER = (
@@ -310,3 +310,12 @@ def test_a_safetensors_file_that_happens_to_have_another_formats_mark(tmp_path):
     assert written("?" * (256 - plain.index(b"?")) + "mustard")[257:262] == b"ustar"
     header = plain[8 : 8 + int.from_bytes(plain[:8], "little")].rstrip()
     assert written("?" * (1 + int.from_bytes(b"PK", "little") - len(header))).startswith(b"PK")
+
+
+def test_a_file_that_earlier_readers_converted_is_read_again(tmp_path, monkeypatch):
+    safetensors_file.write(SMALL, tmp_path / "file")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(stored, "_READERS_VERSION", 0)
+        earlier.setattr(safetensors_file, "read", lambda *_: replace(SMALL, mean=(1, 2, 3)))
+        assert load_weights(tmp_path / "file").mean == (1, 2, 3)
+    assert load_weights(tmp_path / "file").mean == SMALL.mean

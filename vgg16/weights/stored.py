@@ -20,14 +20,15 @@ from vgg16.weights.model import Origin, Weights
 from vgg16.weights.options import NO_OPTIONS, ImportOptions
 
 DEFAULT_ENTRY = f"default-{download.SHA256[:16]}"
-_CONVERSION_VERSION = "3"  # raise it when a reader's result changes
+_READERS_VERSION = 1  # raise it when a reader's result changes, and users' files are converted again
+_ENTRY_VERSION = "3"  # raising it rebuilds every entry, and so downloads the default weights again
 
 
 def entry_name_for(file: Path, options: ImportOptions) -> str:
     """The name of the entry that holds, or will hold, this file's weights. Raises WeightsError if it can't be read."""
     path = os.path.realpath(file)
     note, state = cache.root() / "weights-files" / f"{cache.key(path)}.json", file_state(path)
-    ending = "-" + cache.key(options)
+    ending = "-" + cache.key(options, _READERS_VERSION)
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         noted = json.loads(note.read_bytes())
         if noted["state"] == state and noted["entry"].endswith(ending) and exists(noted["entry"]):
@@ -47,7 +48,7 @@ def entry_name_for(file: Path, options: ImportOptions) -> str:
 
 
 def exists(name: str) -> bool:
-    return cache.is_whole(_folder(name) / "arrays", _CONVERSION_VERSION)
+    return cache.is_whole(_folder(name) / "arrays", _ENTRY_VERSION)
 
 
 def mapped(
@@ -65,7 +66,7 @@ def mapped(
         cache.save_arrays(into, weights.named_arrays().items())
         (into / "description.json").write_text(json.dumps({**weights.describe(), "fingerprint": weights.fingerprint}))
 
-    cache.entry(_folder(name) / "arrays", _CONVERSION_VERSION, fill, thorough)
+    cache.entry(_folder(name) / "arrays", _ENTRY_VERSION, fill, thorough)
     return open_entry(name, file, options)
 
 
