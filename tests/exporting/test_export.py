@@ -54,6 +54,12 @@ def test_the_npy_names_nothing_that_numpy_1_lacks(tiny):
     assert (load_weights("a.npy")["fc6"][0] == tiny.weights["fc6"][0]).all()
 
 
+def test_a_model_past_the_2_gib_of_an_onnx_file_is_refused(tiny):
+    with pytest.raises(Vgg16Error, match=r"parameters; use \.keras"):
+        export("a.onnx", replace(tiny.weights, architecture=Architecture(size=512)))
+    assert not os.listdir()
+
+
 def test_an_npy_that_would_be_wrong_is_refused(tiny):
     for weights in tiny.weights, random_weights(Architecture("dfrnn", classes=2, size=32, width=1 / 8)):
         with pytest.raises(Vgg16Error, match=r"\.keras or \.onnx"):

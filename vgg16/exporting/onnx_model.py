@@ -16,9 +16,13 @@ try:
 except ImportError as error:
     raise UsageError('ONNX export needs the onnx extra: run `pip install ".[onnx]"` in the project') from error
 
+_MOST_PARAMETERS = 530_000_000  # in float32, with room for the rest: Protocol Buffers' limit is 2 GiB
+
 
 def onnx_model(weights: Weights) -> Any:
     """From `input`, float32 (batch, rows, columns, 3) of RGB 0-255, to `probabilities`, or `pool5` with no head."""
+    if (parameters := weights.architecture.parameters) > _MOST_PARAMETERS:
+        raise UsageError(f"an .onnx file can't hold {parameters:,} parameters; use .keras for this model")
     graph, architecture = _Graph(weights), weights.architecture
     last = architecture.layers[architecture.output_layer]
     for layer in architecture.needed_for([last.name]):
