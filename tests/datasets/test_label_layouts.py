@@ -45,6 +45,7 @@ def indices(labelled, classes=PETS):
         "a.jpg dog / b.jpg sea snake / c.jpg dog",
         "a.jpg: dog / b.jpg: sea snake / c.jpg: dog",
         "a.jpg = dog / b.jpg = sea snake / c.jpg = dog",
+        'a.jpg: dog / b.jpg: "sea snake" / c.jpg: dog',
         "a.jpg - 1 / b.jpg - 2 / c.jpg - 1",
         "a.jpg,dog / b.jpg;sea snake / c.jpg dog",
         "| file | label | / |---|:-:| / | a.jpg | dog | / | b.jpg | sea snake | / | c.jpg | dog |",
@@ -132,6 +133,8 @@ def test_photos_named_by_numbers(text, names):
         ("(a.jpg) cat / (b.jpg) dog / (c.jpg) cat", LETTERS, "each row needs a class"),
         ("path,label,true_label / a.jpg,cat,dog / b.jpg,dog,dog", LETTERS, "'true_label' or 'label' could be"),
         ("path,class_index,Ground truth / a.jpg,0,dog / b.jpg,1,dog", LETTERS, "'Ground truth' or 'class_index'"),
+        ('{ / "a.jpg": "cat", / "b.jpg": "dog" / }', LETTERS, "is JSON; save it as a CSV"),
+        ('[{"file": "a.jpg", "label": "cat"}]', LETTERS, "is JSON"),
         ("a,cat", ["a.jpg", "a.png"], "a could be"),
     ],
 )
@@ -240,6 +243,12 @@ def test_a_first_class_may_come_once_under_a_header_or_for_a_model():
 def test_a_typed_class_may_end_in_a_number():
     labelled = read("a.jpg room 1 / b.jpg room 2 / c.jpg hall")
     assert indices(labelled, named_labels(["hall", "room 1", "room 2"])) == [1, 2, 0]
+
+
+@pytest.mark.parametrize("sign", [":", " ="])
+def test_a_typed_class_may_be_the_name_of_a_split(sign):
+    labelled = read(f"a.jpg{sign} train / b.jpg{sign} car / c.jpg{sign} tram")
+    assert indices(labelled, named_labels(["car", "train", "tram"])) == [1, 0, 2]
 
 
 def test_a_namesake_outside_the_folder_does_not_stand_in_for_its_photo():

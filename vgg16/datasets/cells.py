@@ -15,6 +15,7 @@ from vgg16.images.folders import IMAGE_SUFFIXES
 
 DELIMITERS = ",;\t|"
 
+_JSON_START = re.compile(r'[\s\[]*\{\s*"')
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _ENDING = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _SIGN = r"\s*[,;:=|]\s*|\s+(?:->?|→)\s+"
@@ -39,6 +40,8 @@ class Cells(NamedTuple):
 
 def cut(path: PathLike, text: str, photos: Photos) -> Cells | None:
     """The first of the readings that name the most photos, or None if no table names any."""
+    if _JSON_START.match(text):
+        raise UsageError(f"{path} is JSON; save it as a CSV with a photo's name and its class on each line")
     best, most = None, 0
     try:
         for reading in _readings(text):
@@ -87,11 +90,11 @@ def _words(line: str) -> list[str]:
 
 
 def _pair(line: str) -> list[str]:
-    """A file and a class, either of which may hold spaces. Any other line is cut into words."""
+    """A file and a class, either of which may hold spaces. Any other line is cut into words, less its sign."""
     words = _words(line)
     ends_in_box = len(words) > 2 and words[-2].isdecimal() and any(map(has_image_ending, words[:-2]))
     if '"' in line or ends_in_box or words[-1].casefold() in SPLITS or has_image_ending(line):
-        return words
+        return [words[0].removesuffix(":"), *words[2 if _has_sign(words) else 1 :]]
     match = _FILE_AND_CLASS.fullmatch(line) or _FILE_AND_INDEX.fullmatch(line) or _FILE_AND_NAME.fullmatch(line)
     return list(match.groups()) if match else words
 
