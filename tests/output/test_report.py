@@ -300,3 +300,10 @@ def test_ten_thousand_photos(page):
     page.choose("clothing")
     assert page.counts() == [["clothing", "500"], ["maillot", "250"], ["maillot", "250"], ["sea life", "500"]]
     assert page.one("#count").text == "500 of 10,000 photos"
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.gif"])
+def test_a_thumbnail_carries_no_comment_from_its_photo(name):
+    blobs(0).save(name, comment=b"taken at 1 Private Road")
+    assert b"Private Road" in Path(name).read_bytes()
+    assert b"Private Road" not in thumbnail(load_picture(name, 160, None))

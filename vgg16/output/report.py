@@ -29,9 +29,10 @@ _ROWS_AT_ONCE = 256
 
 
 def thumbnail(picture: Picture) -> bytes:
-    """A small JPEG file of the whole picture."""
-    data = io.BytesIO()
-    picture.fitted(_THUMBNAIL_SIDE).save(data, "JPEG", quality=65, optimize=True)
+    """A small JPEG file of the whole picture, with none of the photo's metadata."""
+    small, data = picture.fitted(_THUMBNAIL_SIDE).copy(), io.BytesIO()
+    small.info = {}  # Pillow would copy the photo's comment into a page that gets sent to others
+    small.save(data, "JPEG", quality=65, optimize=True)
     return data.getvalue()
 
 
