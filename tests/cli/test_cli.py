@@ -322,3 +322,10 @@ def test_closed_and_full_streams(redirection, status, message):
     assert done.returncode == status and message in done.stderr.decode() and b"Traceback" not in done.stderr
     if "r.csv" in redirection:
         assert "cat.jpg,," in Path("r.csv").read_text()
+
+
+def test_a_csv_that_is_added_to_has_one_byte_order_mark():
+    twice = ["sh", "-c", '"$@" >> all.csv && "$@" >> all.csv', "-", *VGG16, "classify", CAT, "--format", "csv"]
+    subprocess.run(twice, check=True)
+    text = Path("all.csv").read_text(encoding="utf-8")
+    assert (text.count("cat.jpg"), text.rfind("\ufeff")) == (2, 0)

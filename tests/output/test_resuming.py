@@ -135,6 +135,23 @@ def test_deleting_any_line_doubles_nothing(form):
         assert write("out", form, "top")[0] == whole
 
 
+@every_format
+@pytest.mark.parametrize("name", ["", "\u3000", "1 50.00%  cat  (3)"])
+def test_a_name_that_looks_like_no_path_harms_no_other_row(form, name):
+    make("a.jpg", "b.jpg", "c.jpg")
+    write("out", form, "b.jpg")
+    named = "a.jpg", name, "b.jpg", "c.jpg"
+    assert write("out", form, *named)[0] == write("fresh", form, *named)[0]
+
+
+@every_format
+def test_the_zeros_that_a_power_cut_leaves_are_dropped(form):
+    make("top/a.jpg", "top/b.jpg")
+    whole, _ = write("out", form, "top")
+    Path("out").write_bytes(whole + bytes(200_000))
+    assert write("out", form, "top") == (whole, [])
+
+
 @pytest.mark.parametrize(
     "save",
     [

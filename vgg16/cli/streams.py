@@ -48,8 +48,8 @@ class _Stream(io.BufferedIOBase):
     def seekable(self) -> bool:
         return self._target.seekable()
 
-    def tell(self) -> int:
-        return self._target.tell()
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._target.seek(offset, whence)
 
 
 def prepare() -> bool:

@@ -72,7 +72,8 @@ class LineFormat(Format):
         yield ResultWriter(lambda result: put(self.encode(result)))
 
     def start_for(self, stream: IO[bytes]) -> str:
-        is_new_file = stream.seekable() and not stream.isatty() and stream.tell() == 0
+        """`file_start` for an empty file. It looks at the end, since a file opened by `>>` claims to be at 0."""
+        is_new_file = stream.seekable() and not stream.isatty() and stream.seek(0, os.SEEK_END) == 0
         return self.file_start if is_new_file else ""
 
     @classmethod
@@ -104,6 +105,12 @@ class Text(LineFormat):
     @classmethod
     def fitting(cls, lines: list[str]) -> LineFormat:
         return cls(top_k=max(_rank_of(line) or 1 for line in lines))
+
+    def written_path(self, path: str) -> str:
+        """No path's line may be read back as a blank line or an answer."""
+        written = super().written_path(path) or '""'
+        is_mistakable = written.isspace() or _rank_of(written) is not None
+        return os.curdir + os.sep + written if is_mistakable else written
 
     def encode(self, result: Result) -> str:
         return "\n".join([self.written_path(result.path or ""), *result.answer_lines()]) + "\n"
@@ -193,7 +200,10 @@ class Csv(LineFormat):
         return [*columns, "unfamiliar"] if self.marks_unfamiliar else columns
 
     def _cells(self, line: str) -> list[str]:
-        return next(csv.reader([line.removesuffix("\n")], delimiter=self.delimiter), [])
+        try:
+            return next(csv.reader([line.removesuffix("\n")], delimiter=self.delimiter), [])
+        except csv.Error:  # a cell is too long, as are the zeros that a power cut can leave at a file's end
+            return [line]
 
 
 class Tsv(Csv):
