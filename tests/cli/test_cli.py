@@ -329,3 +329,17 @@ def test_a_csv_that_is_added_to_has_one_byte_order_mark():
     subprocess.run(twice, check=True)
     text = Path("all.csv").read_text(encoding="utf-8")
     assert (text.count("cat.jpg"), text.rfind("\ufeff")) == (2, 0)
+
+
+@pytest.mark.parametrize(("before", "paths"), [([], []), (["a.jpg", "-k", "1"], ["a.jpg"])])
+def test_every_word_after_two_dashes_is_a_path(before, paths):
+    names = ["-b.jpg", "-omine.txt", "--overwrite"]
+    for name in "a.jpg", "mine.txt", *names:
+        shutil.copy(CAT, f"./{name}")
+    done = run("classify", "--format", "jsonl", *before, "--", *names)
+    assert done.returncode == 0 and [row["path"] for row in rows(done.out)] == paths + names
+    assert Path("mine.txt").read_bytes() == CAT.read_bytes()
+
+
+def test_an_unknown_option_stays_text():
+    assert "unrecognized arguments: --\\x1b[31m" in run("summary", "--\x1b[31m").err

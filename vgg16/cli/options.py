@@ -2,9 +2,10 @@
 
 import argparse
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from vgg16.model.architecture import ACTIVATIONS
+from vgg16.text import printable
 
 _LARGEST_NUMBER = 10**9
 
@@ -15,6 +16,17 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
         self.register("action", None, _StoreOnce)
+
+    def parse_words(self, words: list[str]) -> argparse.Namespace:
+        """Options may come between paths, and every word after `--` is a path."""
+        if "--" in words:  # the intermixed parser forgets a `--` that no path comes before
+            options, left_over = self.parse_known_args(words)
+            if not left_over:
+                return options
+        return self.parse_intermixed_args(words)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote a file's name
 
     def with_flags(self, message: str) -> str:
         """Spell the library's `name` and `name=value` as this verb's flags."""

@@ -69,7 +69,7 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         parser.description = module.__doc__
         parser.add_argument("--version", action="version", version=f"vgg16-classify {__version__}")
         module.add_options(parser)
-        options = parser.parse_intermixed_args(words)
+        options = parser.parse_words(words)
         if not has_output and verb not in _VERBS_THAT_NEED_NO_READER and not named_outputs(options):
             raise UsageError("standard output is closed, so the answer would be lost")
         if named_outputs(options):
