@@ -2,11 +2,13 @@ import csv
 import os
 import pty
 import re
+import resource
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -343,3 +345,15 @@ def test_every_word_after_two_dashes_is_a_path(before, paths):
 
 def test_an_unknown_option_stays_text():
     assert "unrecognized arguments: --\\x1b[31m" in run("summary", "--\x1b[31m").err
+
+
+def test_unbuffered_output_that_is_cut_short_is_no_success(workdir, monkeypatch):
+    photo_folder(workdir / "photos", 3)
+    words = ["find", "thing 1", "photos", "--min-probability", "0", "--no-store"]
+    assert len(run(*words).out) > 20  # which also fills the cache
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the limit would cut those files short too
+    with open("found.txt", "wb") as file:
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20, 20))
+        done = subprocess.run([*VGG16, *words], stdout=file, stderr=subprocess.PIPE, preexec_fn=limit)
+    assert done.returncode == 2 and b"can't write standard output: file too large" in done.stderr

@@ -6,6 +6,7 @@ import sys
 from typing import IO, Any, TextIO
 
 _ENCODING_ERRORS = "backslashreplace"
+_originals: list[TextIO] = []  # dropping one would close the buffer that we write to
 
 
 class ReaderLeft(Exception):
@@ -16,7 +17,9 @@ class _Stream(io.BufferedIOBase):
     """Passes bytes on to `target` at once, and goes quiet for good after a failure that it forgives."""
 
     def __init__(self, target: IO[bytes], forgives: type[OSError]) -> None:
-        self._target, self._forgives = target, forgives
+        # With $PYTHONUNBUFFERED the target is raw, and would take only a part of the bytes without saying why.
+        self._target: IO[bytes] = io.BufferedWriter(target) if isinstance(target, io.RawIOBase) else target
+        self._forgives = forgives
         self.is_the_only_output = False
         self.is_gone = False
 
@@ -78,9 +81,6 @@ def finish_without_reader() -> None:
     """Say that the run writes a file, and so must go on if standard output's reader leaves."""
     if isinstance(sys.stdout.buffer, _Stream):
         sys.stdout.buffer.is_the_only_output = False
-
-
-_originals: list[TextIO] = []  # dropping one would close the buffer that we write to
 
 
 def _point_at_nothing(number: int) -> None:
