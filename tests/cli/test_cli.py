@@ -103,7 +103,7 @@ def test_an_unreadable_folder_gets_a_row(tiny, workdir, monkeypatch):
         ([CAT, "--resume"], "-o FILE"),
         ([CAT, "-o", "no/such.csv"], "no folder"),
         ([CAT, "-o", "/dev/full"], "no space left"),
-        (["--files-from", "list.txt"], "list.txt"),
+        (["--files-from", "list.txt"], "classify: list.txt: no such file or directory"),
     ],
 )
 def test_a_run_that_cannot_go_on_says_why_in_one_line(words, message):
@@ -267,6 +267,7 @@ def test_an_empty_weights_name_is_not_taken_for_the_default():
         (["classify", CAT, "--threads", "9" * 20], "whole number"),
         (["classify", CAT, "--threads", "5000"], "--threads must be a whole number from 1 to 1,024"),
         (["evaluate", ".", "-o", "scores.xlsx"], "can't write a .xlsx file"),
+        (["find", "dog", CAT, "--report", "/dev/null", "--weights", "never-read"], "not a regular file"),
         (["summary", "--weights", ""], "empty"),
         (["summary", "--steps", "3"], "dfrnn"),
         (["train", ".", "-o", "m.safetensors", "--method", "scratch", "--weights", "w.npy"], "uses no --weights"),

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from vgg16.cli.options import named_outputs
 from vgg16.errors import UsageError
-from vgg16.files import Input, claimed
+from vgg16.files import Input, claimed, is_device_or_pipe
 from vgg16.output.photo_list import check_csv_name
 from vgg16.weights.loading import chosen_file
 
@@ -19,6 +19,8 @@ def claim_outputs(options: Namespace, held: ExitStack, inputs: Sequence[Input], 
     inputs = [*inputs, *other_inputs(options)]
     for name, path in named_outputs(options).items():
         _check_name(name, path)
+        if is_device_or_pipe(path):  # these files appear whole, by renaming, which would fail only after the work
+            raise UsageError(f"the output {path} is not a regular file")
         held.enter_context(claimed(path, options.overwrite or (resuming and name == "output"), inputs))
 
 

@@ -84,13 +84,21 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         print(f"{program}: {MissingPackageError.from_failure(error)}", file=sys.stderr)
         _leave(2)
     except (Vgg16Error, OSError, MemoryError) as error:
-        message = "out of memory" if isinstance(error, MemoryError) else parser.with_flags(str(error))
-        lines = map(printable, message.split("\n  "))  # a message may end in an indented list
+        lines = map(printable, _message_for(error, parser).split("\n  "))  # a message may end in an indented list
         print(f"{program}: " + "\n  ".join(lines), file=sys.stderr)
         _leave(2)
     if {"ray", "tensorflow"} & sys.modules.keys():  # they clean up as Python exits
         sys.exit(status)
     _leave(status)
+
+
+def _message_for(error: Exception, parser: Parser) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        reason = error.strerror.lower()
+        return f"{error.filename}: {reason}" if error.filename else reason
+    return parser.with_flags(str(error))
 
 
 def _leave(status: int) -> NoReturn:

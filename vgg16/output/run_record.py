@@ -31,7 +31,10 @@ def recorded_settings(record: Path, output: PathLike) -> dict[str, Any]:
     try:
         return dict(json.loads(record.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
-        raise UsageError(f"can't resume {output}: {record.name}, which says how it was made, is missing") from error
+        raise UsageError(
+            f"can't resume {output}: {record.name}, which says how it was made, is missing or damaged; "
+            "restore it, or start again with `overwrite=True`"
+        ) from error
 
 
 def require_recorded_settings(record: Path, settings: dict[str, Any], output: PathLike) -> None:
