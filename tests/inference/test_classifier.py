@@ -1,4 +1,5 @@
 import csv
+import io
 import multiprocessing
 import os
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CAT, blobs, plain_scores, random_weights, shares, softmax
+from helpers import CAT, blobs, encoded, plain_scores, random_weights, shares, softmax
 from PIL import Image
 
 from vgg16 import Architecture, Classifier, Vgg16Error, build_graph
@@ -140,8 +141,43 @@ def test_a_caller_may_reuse_its_buffer_and_close_its_files(tiny, tmp_path):
     assert [result.predictions for result in tiny.classify_many(frames())] == expected
 
 
+def test_a_caller_may_read_each_file_into_one_bytearray(tiny):
+    files = [encoded(blobs(seed), "BMP") for seed in range(3)]
+
+    def frames():
+        buffer = bytearray(len(files[0]))
+        for file in files:
+            buffer[:] = file
+            yield buffer
+
+    assert list(tiny.classify_many(frames())) == [tiny.classify(file) for file in files]
+
+
+def test_one_image_is_not_taken_for_many(tiny):
+    pixels = np.asarray(blobs(0))
+    for image in pixels, blobs(0), io.BytesIO(CAT.read_bytes()):
+        with pytest.raises(Vgg16Error, match="not a single one"):
+            list(tiny.classify_many(image))
+    for batch in np.stack([pixels] * 2), np.stack([pixels[..., 0]] * 2):
+        assert [result.error for result in tiny.classify_many(batch)] == [None, None]
+
+
+def test_an_image_that_fails_after_decoding_has_no_preview(tiny):
+    dense = Classifier(tiny.weights, protocol="dense")
+    [(result, preview)] = dense.classify_with_previews([blobs(0, (400, 10))], lambda picture: "a thumbnail")
+    assert "limit of 32 times" in result.error and preview is None
+
+
 @pytest.mark.parametrize(
-    "options", [{"engine": "gpu"}, {"crop": "x"}, {"threads": 0}, {"top_k": -1}, {"protocol": "x"}]
+    "options",
+    [
+        {"engine": "gpu"},
+        {"crop": "x"},
+        {"threads": 0},
+        {"top_k": -1},
+        {"protocol": "x"},
+        {"scales": 64, "protocol": "dense"},
+    ],
 )
 def test_wrong_options_are_refused(tiny, options):
     with pytest.raises(Vgg16Error, match=next(iter(options))):

@@ -1,5 +1,6 @@
 """The classifier that users hold."""
 
+import io
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from vgg16.engines.choice import make_engine
 from vgg16.engines.protocol import Arrays
@@ -163,7 +165,7 @@ class Classifier:
             A result for each image. One that can't be used has an `error` and no predictions.
 
         Raises:
-            UsageError: `images` is a single path or bytes, or the model has no head.
+            UsageError: `images` is a single image, or the model has no head.
         """
         return (result for result, _ in self.classify_with_previews(images, None))
 
@@ -175,7 +177,7 @@ class Classifier:
         `preview` runs on the decoding threads, and spares a second decode. A failed image is paired with None.
         """
         for outcome in self.score_many(images, preview=preview):
-            yield self._ranker.result(outcome), outcome.preview
+            yield self._ranker.result(outcome), None if outcome.error else outcome.preview
 
     def score_many(
         self,
@@ -198,7 +200,7 @@ class Classifier:
             and the `description`.
 
         Raises:
-            UsageError: `images` is a single path or bytes, or the model has no head.
+            UsageError: `images` is a single image, or the model has no head.
         """
         self.weights.require_head()
         scorer = self._scorer
@@ -285,6 +287,7 @@ class Classifier:
             return image
 
         require_several(images)
+        _refuse_one_image(images)
         if isinstance(images, list) and len(images) == 1:  # a live pipeline has a shorter way for this
             return pipeline.stream([counted(images[0])], job)
         self._verify_if_hidden_by(length_hint(images))
@@ -294,6 +297,13 @@ class Classifier:
         if images >= _IMAGES_THAT_HIDE_A_CHECK and not self._verified.is_set():
             self._engine.verify()
             self._verified.set()
+
+
+def _refuse_one_image(images: object) -> None:
+    """An array would be taken row by row and an open file line by line, with a result for each."""
+    is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[-1] in (1, 3, 4)
+    if is_one_array or isinstance(images, Image.Image | io.RawIOBase | io.BufferedIOBase):
+        raise UsageError("expected a list or other iterable of images, not a single one")
 
 
 def _stacked(ours: dict[str, str], views: list[View], outputs: list[Arrays]) -> Arrays:

@@ -256,6 +256,8 @@ def _take(source: Source, short_side: int, bit_depth: int | None) -> _Taken:
     try:
         if isinstance(source, np.ndarray | Image.Image):
             return load_picture(source, short_side, bit_depth)
+        if isinstance(source, bytearray | memoryview):
+            return bytes(source)
         if hasattr(source, "read"):
             return read_stream(source)  # type: ignore[arg-type]
     except ImageError as error:

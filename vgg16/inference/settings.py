@@ -40,6 +40,8 @@ class ClassifierSettings:
             require_within("`bit_depth`", self.bit_depth, MIN_BIT_DEPTH, MAX_BIT_DEPTH)
         if self.crop is not None:
             require_choice("the crop", self.crop, CROPS)
+        if self.scales is not None and (isinstance(self.scales, str) or not isinstance(self.scales, Sequence)):
+            raise UsageError(f"`scales` must be a list such as [256, 384], not {self.scales!r:.40}")
         if self.protocol in RECIPE_PROTOCOLS and self.scales:
             raise UsageError(f"the {self.protocol} protocol takes a crop recipe, not `scales`")
         if self.protocol not in RECIPE_PROTOCOLS and self.crop:
