@@ -12,7 +12,7 @@ import pytest
 from helpers import CAT, blobs, encoded, plain_scores, random_weights, shares, softmax
 from PIL import Image
 
-from vgg16 import Architecture, Classifier, Vgg16Error, build_graph
+from vgg16 import Architecture, Classifier, Vgg16Error, build_graph, embed, save_embeddings
 from vgg16.model.architecture import NAMES
 from vgg16.model.labels import LabelFinder, imagenet_labels
 from vgg16.threads import usable_cores
@@ -190,6 +190,14 @@ def test_overflow_is_an_error_not_an_answer():
         weights[name][0][...] *= 1e25
     with pytest.raises(Vgg16Error, match="overflow"):
         Classifier(weights).classify(CAT)
+    [embedding] = embed(Classifier(weights), [CAT])
+    assert embedding.vector is None and "overflow" in embedding.error
+
+
+def test_vectors_of_two_lengths_are_not_saved_as_one_array(tiny, tmp_path):
+    with pytest.raises(Vgg16Error, match="both 512 and 10 values"):
+        save_embeddings([*embed(tiny, [CAT], "fc7"), *embed(tiny, [CAT], "fc8")], tmp_path / "a.npz")
+    assert not os.listdir(tmp_path)
 
 
 def test_labels_that_share_a_name_stay_apart():

@@ -12,7 +12,7 @@ from vgg16.images.sources import Source
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Outcome
 from vgg16.inference.provenance import Provenance, provenance_of
-from vgg16.inference.scoring import probabilities
+from vgg16.inference.scoring import OVERFLOW, probabilities
 from vgg16.model.architecture import Architecture, Layer
 
 POOLS = ("none", "average", "max")
@@ -63,7 +63,10 @@ def embed(
         for asked_name, name in zip(asked, names, strict=True):
             part = _as_vector(outcome.value[name], pool)
             parts.append(probabilities(part, architecture.activation) if asked_name == _PREDICTIONS else part)
-        return Embedding(outcome.path, np.concatenate(parts), None, weights_file, provenance)
+        vector = np.concatenate(parts)
+        if not np.isfinite(vector).all():
+            return Embedding(outcome.path, None, OVERFLOW, weights_file, provenance)
+        return Embedding(outcome.path, vector, None, weights_file, provenance)
 
     return map(as_embedding, classifier.layer_outputs(images, names))
 

@@ -11,6 +11,8 @@ from vgg16.images.picture import Picture
 from vgg16.inference.protocols import Protocol, View
 from vgg16.model.architecture import STRIDE, Architecture
 
+OVERFLOW = "the network overflowed on this image; check the weights"
+
 
 class Scorer:
     """Says which views and layers to run, and combines the outputs.
@@ -41,7 +43,7 @@ class Scorer:
         wholes = [self._head_rows(pieces) for pieces in groups.values()]
         logits = np.array([whole[self._scores].mean(axis=0, dtype=np.float64) for whole in wholes])
         if not np.isfinite(logits).all():
-            raise ImageError("the network overflowed on this image; check the weights")
+            raise ImageError(OVERFLOW)
         shares = probabilities(logits, self._architecture.activation).mean(axis=0)
         return shares, np.concatenate([whole[self._features] for whole in wholes]) if self._features else None
 

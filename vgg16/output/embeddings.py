@@ -35,7 +35,8 @@ def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: 
         The embeddings that failed.
 
     Raises:
-        UsageError: The name doesn't end in .npz, or the file exists, is an input or is being written by another run.
+        UsageError: The name doesn't end in .npz; the file exists, is an input or is being written by another run; or
+            the vectors differ in length.
         StorageError: It can't be written.
     """
     check_embeddings_name(path)
@@ -49,6 +50,8 @@ def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: 
                 records.append(embedding.provenance)
             if embedding.vector is None:
                 failures.append(embedding)
+            elif paths and len(embedding.vector) != width:
+                raise UsageError(f"one file can't hold vectors of both {width:,} and {len(embedding.vector):,} values")
             else:
                 rows.write(embedding.vector.astype("<f4").tobytes())
                 paths.append(embedding.path or "")

@@ -8,8 +8,6 @@ from functools import lru_cache
 from math import prod
 from typing import Any, TypeVar
 
-import numpy as np
-
 from vgg16.errors import ImageError, UsageError, require_within
 from vgg16.images.decoders import open_file
 from vgg16.images.opened import Request
@@ -54,8 +52,6 @@ class Service:
         [embedding] = embed(self.classifier, [image], layer, pool)
         if embedding.vector is None:
             raise ImageError(embedding.error)
-        if not np.isfinite(embedding.vector).all():  # JSON has no way to write them
-            raise ImageError("the network overflowed on this image; check the weights")
         return {"path": None, "embedding": embedding.vector.tolist(), "error": None}
 
     def description(self) -> dict[str, Any]:
