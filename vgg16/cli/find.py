@@ -24,11 +24,13 @@ from vgg16.images.folders import find_images
 from vgg16.inference.classifier import Classifier
 from vgg16.inference.results import Prediction, Result
 from vgg16.model.groups import group_for
-from vgg16.output.formats import Csv
+from vgg16.output.photo_list import stream_photo_list
 from vgg16.output.report import write_listing
 from vgg16.search import Matches, find, find_like
 from vgg16.search.finding import DEFAULT_LIKE_COUNT, DEFAULT_PROBABILITY
-from vgg16.text import csv_line, printable, to_json
+from vgg16.text import printable, to_json
+
+_DECIMALS = 4  # of a score; the store keeps no more
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -65,7 +67,7 @@ def run(options: Namespace, held: ExitStack) -> int:
     classifier = classifier_for(options)
     matches = _search(classifier, word, photos, options)
     with writing("standard output"):
-        sys.stdout.buffer.write(_listing(matches, options))
+        _print_matches(matches, options)
     if options.report:
         _write_report(classifier, matches, options)
     status = closing_status("Searched", matches.coverage)
@@ -103,17 +105,20 @@ def _search(classifier: Classifier, word: str | None, photos: list[str], options
     )
 
 
-def _listing(matches: Matches, options: Namespace) -> bytes:
+def _print_matches(matches: Matches, options: Namespace) -> None:
     column = "probability" if matches.group else "similarity"
-    if options.format == "jsonl":
-        return "".join(to_json({"path": m.path, column: round(m.score, 4)}) + "\n" for m in matches).encode()
     if options.format == "csv":
-        form = Csv(top_k=1)
-        rows = [("path", column), *((form.written_path(match.path), f"{match.score:.4f}") for match in matches)]
-        return (form.start_for(sys.stdout.buffer) + "".join(map(csv_line, rows))).encode()
+        stream_photo_list(sys.stdout.buffer, ("path", column), ((m.path, m.score) for m in matches), _DECIMALS)
+    elif options.format == "jsonl":
+        sys.stdout.write("".join(to_json({"path": m.path, column: round(m.score, _DECIMALS)}) + "\n" for m in matches))
+    else:
+        sys.stdout.buffer.write(_path_list(matches, options.null))
+
+
+def _path_list(matches: Matches, null_ended: bool) -> bytes:
     # The next command in a pipe would take a name that starts with a dash for an option.
     paths = [os.path.join(os.curdir, m.path) if m.path.startswith("-") else m.path for m in matches]
-    if options.null:
+    if null_ended:
         return b"".join(os.fsencode(path) + b"\0" for path in paths)
     return b"".join(_as_line(path, sys.stdout.isatty()) + b"\n" for path in paths)
 

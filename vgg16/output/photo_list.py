@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import IO
 
 from vgg16.errors import UsageError
 from vgg16.files import PathLike, replacing
 from vgg16.output.formats import Csv
 from vgg16.text import csv_line, text_cell
+
+Rows = Iterable[Sequence[str | float | None]]  # each starts with a photo's path
 
 
 def check_csv_name(path: PathLike) -> None:
@@ -15,16 +18,22 @@ def check_csv_name(path: PathLike) -> None:
         raise UsageError(f"a list's name must end in .csv, and {path} doesn't")
 
 
-def write_photo_list(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
-    """Each row starts with a photo's path. Paths and text are written as in `classify`'s CSV."""
+def write_photo_list(path: PathLike, header: Sequence[str], rows: Rows) -> None:
+    with replacing(path) as partial, open(partial, "wb") as file:
+        stream_photo_list(file, header, rows)
+
+
+def stream_photo_list(stream: IO[bytes], header: Sequence[str], rows: Rows, decimals: int = 6) -> None:
+    """Paths and text are written as in `classify`'s CSV."""
     form = Csv(top_k=1)
-    with replacing(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
-        file.write(form.file_start + csv_line(header))
-        for photo, *cells in rows:
-            file.write(csv_line([form.written_path(str(photo)), *map(_cell, cells)]))
+    lines = [form.start_for(stream) + csv_line(header)]
+    for photo, *values in rows:
+        cells = [_cell(value, decimals) for value in values]
+        lines.append(csv_line([form.written_path(str(photo)), *cells]))
+    stream.write("".join(lines).encode())
 
 
-def _cell(value: str | float | None) -> object:
+def _cell(value: str | float | None, decimals: int) -> object:
     if isinstance(value, str):
         return text_cell(value)
-    return f"{value:.6f}" if isinstance(value, float) else value
+    return f"{value:.{decimals}f}" if isinstance(value, float) else value
