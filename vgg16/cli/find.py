@@ -110,7 +110,8 @@ def _print_matches(matches: Matches, options: Namespace) -> None:
     if options.format == "csv":
         stream_photo_list(sys.stdout.buffer, ("path", column), ((m.path, m.score) for m in matches), _DECIMALS)
     elif options.format == "jsonl":
-        sys.stdout.write("".join(to_json({"path": m.path, column: round(m.score, _DECIMALS)}) + "\n" for m in matches))
+        lines = (to_json({"path": m.path, column: round(m.score, _DECIMALS)}) + "\n" for m in matches)
+        sys.stdout.buffer.write("".join(lines).encode())
     else:
         sys.stdout.buffer.write(_path_list(matches, options.null))
 

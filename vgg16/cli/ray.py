@@ -56,5 +56,5 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
 
 def _keep_standard_error_for_python() -> None:
     """Ray's C++ core logs to descriptor 2 at any log level. Its own log files have the same lines."""
-    sys.stderr = streams.forgiving(os.fdopen(os.dup(2), "wb"))
+    sys.stderr = streams.forgiving(os.dup(2))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

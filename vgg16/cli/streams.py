@@ -3,10 +3,9 @@
 import io
 import os
 import sys
-from typing import IO, Any, TextIO
+from typing import Any, TextIO
 
 _ENCODING_ERRORS = "backslashreplace"
-_originals: list[TextIO] = []  # dropping one would close the buffer that we write to
 
 
 class ReaderLeft(Exception):
@@ -14,11 +13,11 @@ class ReaderLeft(Exception):
 
 
 class _Stream(io.BufferedIOBase):
-    """Passes bytes on to `target` at once, and goes quiet for good after a failure that it forgives."""
+    """Passes bytes on to `descriptor` at once, and goes quiet for good after a failure that it forgives."""
 
-    def __init__(self, target: IO[bytes], forgives: type[OSError]) -> None:
-        # With $PYTHONUNBUFFERED the target is raw, and would take only a part of the bytes without saying why.
-        self._target: IO[bytes] = io.BufferedWriter(target) if isinstance(target, io.RawIOBase) else target
+    def __init__(self, descriptor: int, forgives: type[OSError]) -> None:
+        # Python's own stream is raw under $PYTHONUNBUFFERED, and then may take only some of the bytes in silence.
+        self._target = open(descriptor, "wb", closefd=False)  # noqa: SIM115 - open until the process ends
         self._forgives = forgives
         self.is_the_only_output = False
         self.is_gone = False
@@ -36,7 +35,7 @@ class _Stream(io.BufferedIOBase):
         return len(data)
 
     @property
-    def name(self) -> str:
+    def name(self) -> str | int:
         return self._target.name
 
     def writable(self) -> bool:
@@ -63,17 +62,16 @@ def prepare() -> bool:
         if getattr(sys, name) is None:
             _point_at_nothing(number)
             setattr(sys, name, open(number, mode, closefd=False))  # noqa: SIM115 - open until the process ends
-    _originals.extend([sys.stdout, sys.stderr])
-    output = _Stream(sys.stdout.buffer, forgives=BrokenPipeError)
+    output = _Stream(sys.stdout.fileno(), forgives=BrokenPipeError)
     output.is_the_only_output = True
     sys.stdout = io.TextIOWrapper(output, "utf-8", _ENCODING_ERRORS, write_through=True)
-    sys.stderr = forgiving(sys.stderr.buffer)
+    sys.stderr = forgiving(sys.stderr.fileno())
     return has_output
 
 
-def forgiving(target: IO[bytes]) -> TextIO:
+def forgiving(descriptor: int) -> TextIO:
     """A stream for messages, whose loss is never a reason to stop."""
-    stream = _Stream(target, forgives=OSError)
+    stream = _Stream(descriptor, forgives=OSError)
     return io.TextIOWrapper(stream, sys.stderr.encoding, _ENCODING_ERRORS, write_through=True)
 
 
