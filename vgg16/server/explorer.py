@@ -7,6 +7,7 @@ from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from PIL import Image
 
 from vgg16.errors import ImageError
@@ -17,8 +18,8 @@ from vgg16.inference.ranking import Ranker
 
 _CLASSES_SHOWN, _UNITS_LISTED, _MOST_MAPS = 5, 8, 512
 _MAP_SIDE = 112
-# Close to viridis, as in the figures. Over a grey photo all colour is evidence, whatever the subject's own colour.
-_KEY = np.array([(40, 10, 70), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+_HEAT_COLOURS = colormaps["viridis"]  # as in the figures
+_KEY_STEPS = np.linspace(0, 1, 9)
 
 
 class Explorer:
@@ -44,14 +45,13 @@ class Explorer:
     def heat(self, picture: Picture, label: str = "0") -> dict[str, Any]:
         """The heat map of a class, with its key's colours from least to most."""
         found = Explainer(self._classifier, label).explain(picture)
-        places = np.linspace(0, 1, len(_KEY))
-        colours = np.stack([np.interp(found.heat, places, channel) for channel in _KEY.T], axis=-1)
-        blended = 0.6 * colours + 0.4 * found.pixels.mean(axis=-1, keepdims=True)
+        # Over a grey photo all colour is evidence, whatever the subject's own colour.
+        blended = 0.6 * _coloured(found.heat) + 0.4 * found.pixels.mean(axis=-1, keepdims=True)
         return {
             "index": found.index,
             "label": found.label,
             "picture": _data_url(blended),
-            "key": _KEY.tolist(),
+            "key": _coloured(_KEY_STEPS).tolist(),
             "is_blank": not found.heat.any(),
         }
 
@@ -88,6 +88,11 @@ class Explorer:
             for unit in np.argsort(-values, kind="stable")[:_UNITS_LISTED].tolist()
         ]
         return {"picture": _data_url(grid), "largest": largest, "zeros": int((values == 0).sum())}
+
+
+def _coloured(heat: np.ndarray) -> np.ndarray:
+    """RGB 0-255 for each value from 0 to 1."""
+    return _HEAT_COLOURS(heat, bytes=True)[..., :3]
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
