@@ -265,3 +265,26 @@ def test_the_stored_settings_keep_their_form(job, tiny, task, text):
     assert json.loads(Path("out/.run").read_text()).items() >= settings.items()
     Path("out/.run").write_text(json.dumps(settings | {"top-k": None}))  # as version 0.2 wrote it
     assert job(task).kept == 9
+
+
+def test_overwriting_deletes_nothing_until_the_cluster_answers(job, tiny, monkeypatch):
+    def no_cluster(*_):
+        raise UsageError("no Ray cluster was found")
+
+    job()
+    before = contents("out")
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="no Ray cluster"):
+        patch.setattr(cluster, "connected", no_cluster)
+        run_on_ray("auto", Classify("csv"), "photos", "out", weights=tiny.weights, overwrite=True)
+    assert contents("out") == before and job().kept == 9
+    run_on_ray("auto", Classify("csv"), Path("photos/000.png"), "out", weights=tiny.weights, overwrite=True)
+    assert list(contents("out")) == ["part-000000.csv"]
+
+
+def test_a_path_through_a_link_and_up_is_read_where_the_system_finds_it(job, workdir):
+    os.makedirs("drive/inner")
+    blobs(7).save("drive/000.png")
+    os.symlink(workdir / "drive/inner", "photos/link")
+    job(paths=["photos/link/../000.png", "drive/000.png", "photos/000.png"])
+    linked, real, other = (row["predictions"] for row in rows(Path("out/part-000000.jsonl").read_text()))
+    assert linked == real != other

@@ -5,9 +5,11 @@ import stat
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from vgg16.errors import UsageError
+from vgg16.files import PathLike
 from vgg16.images.folders import IMAGE_SUFFIXES, find_images, is_hidden, kind_of, passed_over_text
 from vgg16.images.sources import NamedSource, read_stream
 
@@ -98,11 +100,11 @@ def _is_unreadable(folder: str) -> bool:
     return not os.access(folder, os.X_OK)
 
 
-def list_inputs(paths: Iterable[str]) -> Inputs:
+def list_inputs(named: Iterable[PathLike]) -> Inputs:
     """Find the images, and note the state of each.
 
     Args:
-        paths: Files, folders and URIs.
+        named: Files, folders and URIs.
 
     Returns:
         The local images, then those in object stores. A path that can't be read is kept, to fail later.
@@ -110,7 +112,7 @@ def list_inputs(paths: Iterable[str]) -> Inputs:
     Raises:
         UsageError: There are no images, a store can't be listed, or a path is "-".
     """
-    paths = [os.fspath(path) for path in paths]
+    paths = [os.fspath(path) for path in named]
     if "-" in paths:
         raise UsageError("a cluster can't read an image from standard input")
     inputs = Inputs()
@@ -127,7 +129,7 @@ def list_inputs(paths: Iterable[str]) -> Inputs:
 
 def _local_item(path: str) -> Item:
     """The state includes ctime because, unlike mtime, `cp -p` can't put it back."""
-    key = os.path.abspath(path)
+    key = str(Path(path).absolute())  # not normalised, since LINK/.. is not the link's own folder
     try:
         name_status = os.lstat(path)
         status = os.stat(path) if stat.S_ISLNK(name_status.st_mode) else name_status

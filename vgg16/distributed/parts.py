@@ -52,6 +52,7 @@ class PartFolder:
         self._old_row_holds = old_row_holds
         self.path, self.layout = path, layout
         self._records, self._earlier = path / ".records", path / ".earlier"
+        self._settings = path / ".run"
         self._old_journal = path / ".failed"  # marks a folder from the version that kept no records
 
     def files(self) -> dict[Path, int | None]:
@@ -61,6 +62,21 @@ class PartFolder:
             if match := _PART.fullmatch(file.name):
                 files[file] = int(match[1])
         return files
+
+    def is_resumed(self, settings: dict[str, Any], resume: bool, overwrite: bool) -> bool:
+        """Whether a run with these `settings` goes on from parts that are here.
+
+        Raises UsageError if there are parts that may be neither kept nor deleted.
+        """
+        if not self.files():
+            return False
+        if resume:
+            require_recorded_settings(self._settings, settings, self.path)
+        elif not overwrite:
+            raise UsageError(
+                f"{self.path} already holds parts; pass `resume=True` to go on, or `overwrite=True` to replace them"
+            )
+        return resume
 
     def read(self, items: list[Item]) -> list[Part]:
         """Return every part. The inputs, `items`, are used to work out the entries of a folder without records."""
@@ -133,12 +149,13 @@ class PartFolder:
                 if file.name not in digests:
                     file.unlink()
 
-    def clear(self) -> None:
-        """Delete every part and record."""
+    def start_afresh(self, settings: dict[str, Any]) -> None:
+        """Delete every part and record, and note the `settings` that the new rows will depend on."""
         with writing(self.path):
             for file in [*self.files(), self._old_journal]:
                 file.unlink(missing_ok=True)
         self.tidy(set())
+        save_settings(self._settings, settings)
 
     def _save_record(self, digest: str, entries: list[Entry]) -> None:
         with writing(self.path):
@@ -152,29 +169,19 @@ def _digest(data: bytes) -> str:
 
 
 @contextmanager
-def part_folder(
-    path: PathLike,
-    layout: Layout,
-    settings: dict[str, Any],
-    resume: bool,
-    overwrite: bool,
-    old_row_holds: Callable[[str], bool],
-) -> Iterator[PartFolder]:
+def part_folder(path: PathLike, layout: Layout, old_row_holds: Callable[[str], bool]) -> Iterator[PartFolder]:
     """Open the output folder, and keep other runs out of it.
 
     Args:
         path: The folder, which is made if need be.
         layout: The format of its parts.
-        settings: What the rows depend on, besides the images.
-        resume: Keep its parts, which must have been made with the same settings.
-        overwrite: Delete its parts.
         old_row_holds: Whether version 0.2 gave the right answer for a path.
 
     Yields:
         The folder.
 
     Raises:
-        UsageError: It is not a local folder, is in use, or holds parts that may be neither kept nor deleted.
+        UsageError: It is not a local folder, or is in use.
         StorageError: It can't be written.
     """
     folder = Path(path)
@@ -183,14 +190,4 @@ def part_folder(
     with writing(folder):
         folder.mkdir(exist_ok=True)
     with locked(folder):
-        parts = PartFolder(folder, layout, old_row_holds)
-        if parts.files() and resume:
-            require_recorded_settings(folder / ".run", settings, str(folder))
-        elif parts.files() and not overwrite:
-            raise UsageError(
-                f"{folder} already holds parts; pass `resume=True` to go on, or `overwrite=True` to replace them"
-            )
-        else:
-            parts.clear()
-            save_settings(folder / ".run", settings)
-        yield parts
+        yield PartFolder(folder, layout, old_row_holds)

@@ -30,6 +30,7 @@ class Plan:
 
     Args:
         folder: The output folder. Making the plan changes nothing in it.
+        parts: Those of its parts whose rows may be reused.
         inputs: The images that it should have rows for.
 
     Attributes:
@@ -41,10 +42,10 @@ class Plan:
         UsageError: Rows would be lost for images that may still exist.
     """
 
-    def __init__(self, folder: PartFolder, inputs: Inputs) -> None:
+    def __init__(self, folder: PartFolder, parts: list[Part], inputs: Inputs) -> None:
         self._folder = folder
         self._shards = _cut_into_shards(inputs.items)
-        self._parts = folder.read(inputs.items)
+        self._parts = parts
         self.failed = 0
 
         # A part that already has its shard's paths stays in view until it is replaced. The others must move.

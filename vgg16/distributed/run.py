@@ -1,5 +1,6 @@
 """A whole run: list the inputs, work out what the output folder lacks, and have the workers make it."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -41,7 +42,7 @@ class Totals:
 def run_on_ray(
     address: str,
     task: Task,
-    paths: Iterable[str],
+    paths: PathLike | Iterable[PathLike],
     output: PathLike,
     *,
     weights: WeightsSource = None,
@@ -79,16 +80,19 @@ def run_on_ray(
     if settings.threads and address != "local":
         raise UsageError("a cluster's nodes say how many cores they have, so `threads` applies to a local one only")
     cluster.prepare(address)
-    inputs = list_inputs([paths] if isinstance(paths, str) else paths)
+    inputs = list_inputs([paths] if isinstance(paths, str | os.PathLike) else paths)
     weights = as_weights(weights)
     protocol = settings.protocol_for(weights)
     record = _run_record(task, weights, protocol, settings.top_k) | bit_depth_setting(settings.bit_depth, resume)
     record |= groups_setting([] if settings.groups is None else groups_for(weights.labels, settings.groups), resume)
     old_row_holds = old_rows_that_hold(weights, protocol)
-    with part_folder(output, task.layout, record, resume, overwrite, old_row_holds) as folder, ExitStack() as stack:
-        plan = Plan(folder, inputs)
+    with part_folder(output, task.layout, old_row_holds) as folder, ExitStack() as stack:
+        is_resumed = folder.is_resumed(record, resume, overwrite)
+        plan = Plan(folder, folder.read(inputs.items) if is_resumed else [], inputs)
         if plan.work:  # before any part is touched, in case the cluster can't be reached
             stack.enter_context(cluster.connected(address, settings.threads))
+        if not is_resumed:
+            folder.start_afresh(record)
         plan.start()
 
         def images_done() -> Iterator[Item]:
