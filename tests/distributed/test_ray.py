@@ -176,7 +176,7 @@ def test_an_edited_part_is_made_again(job):
 
 
 @pytest.mark.parametrize("has_records", [True, False])
-@pytest.mark.parametrize("trouble", ["missing", "empty", "forbidden", "broken link", "not named"])
+@pytest.mark.parametrize("trouble", ["missing", "empty", "forbidden", "broken link"])
 def test_a_folder_out_of_reach_drops_nothing(job, workdir, monkeypatch, trouble, has_records):
     photo_folder(workdir / "more", 2)
     photo_folder(workdir / "drive", 2)
@@ -198,12 +198,59 @@ def test_a_folder_out_of_reach_drops_nothing(job, workdir, monkeypatch, trouble,
         os.mkdir("more")
     if trouble == "broken link":
         os.rename("drive", "elsewhere")
-    if trouble == "not named":
-        paths = ["photos"]
     with monkeypatch.context() as patch, pytest.raises(UsageError, match="without losing rows"):
         if trouble == "forbidden":
             patch.setattr(os, "scandir", forbid)
         job(paths=paths)
+    assert contents("out") == before
+
+
+@pytest.mark.parametrize("task", TASKS, ids=str)
+def test_answers_outside_the_named_inputs_stay(job, workdir, task):
+    blobs(4).save("photos/004.png")
+    photo_folder(workdir / "more", 2)
+    wait_for_the_file_clock()
+    job(task, ["photos", "more"], "fresh")
+    job(task, ["photos"])
+    assert job(task, ["more"]) == Totals(2, 0, 0, added=2) and job.done == ["more/000.png", "more/001.png"]
+    assert contents("out") == contents("fresh")
+    blobs(50).save("photos/007.png")
+    assert job(task, ["more"]) == Totals(2, 0, 0, kept=2) and contents("out") == contents("fresh")
+    assert job(task, ["photos"]) == Totals(10, 0, 0, kept=9, changed=1) and job.done == ["photos/007.png"]
+    job(task, ["more", "photos"], "fresh again")
+    assert contents("out") == contents("fresh again")
+
+
+def paths_in(folder):
+    return [row["path"] for part in contents(folder).values() for row in rows(part.decode())]
+
+
+def test_answers_stay_for_a_missing_drive_a_store_and_a_hidden_file(job, workdir):
+    [on_drive], [in_store] = photo_folder(workdir / "drive", 1), photo_folder(workdir / "store", 1)
+    blobs(0).save("photos/.hidden.png")
+    named = [str(on_drive), in_store.as_uri(), "photos/.hidden.png"]
+    job(paths=named)
+    os.rename("drive", "elsewhere")
+    assert job().vanished == 0 and paths_in("out")[:3] == named and len(paths_in("out")) == 13
+
+
+def test_another_spelling_of_an_input_doubles_no_row(job, workdir, monkeypatch):
+    job()
+    job(paths=["./photos"])
+    assert len(paths_in("out")) == 10
+    monkeypatch.chdir("photos")
+    with pytest.raises(UsageError, match="not found from this folder"):
+        job(paths=["."], output="../out")
+
+
+def test_an_edited_parts_answers_for_other_images_are_not_lost(job, workdir):
+    photo_folder(workdir / "more", 2)
+    job()
+    part = Path("out/part-000000.jsonl")
+    part.write_text(part.read_text().partition("\n")[2])
+    before = contents("out")
+    with pytest.raises(UsageError, match=r"photos/001\.png is not among the inputs"):
+        job(paths=["more"])
     assert contents("out") == before
 
 
@@ -220,14 +267,15 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("has_records", [True, False])
-def test_a_kill_at_any_step_of_a_resume_loses_and_doubles_nothing(job, monkeypatch, has_records):
+@pytest.mark.parametrize(("has_records", "others"), [(True, []), (False, []), (True, ["more"])])
+def test_a_kill_at_any_step_of_a_resume_loses_and_doubles_nothing(job, workdir, monkeypatch, has_records, others):
+    photo_folder(workdir / "more", 4)
     wait_for_the_file_clock()
-    job(output="before")
+    job(paths=["photos", *others], output="before")
     if not has_records:
         as_written_without_records("before")
     change_the_photos()
-    job(output="fresh")
+    job(paths=[*others, "photos"], output="fresh")
 
     def dying(function, steps, last):
         def step(*arguments, **options):
@@ -246,7 +294,7 @@ def test_a_kill_at_any_step_of_a_resume_loses_and_doubles_nothing(job, monkeypat
                 job(output=output)
             break
         except Killed:
-            paths = [row["path"] for part in contents(output).values() for row in rows(part.decode())]
+            paths = paths_in(output)
             assert len(paths) == len(set(paths))
         job(output=output)
         assert set(job.done) <= {"photos/000a.png", "photos/004.png", "photos/007.png"}

@@ -42,37 +42,47 @@ class Inputs:
     others: Counter[str] = field(default_factory=Counter)  # files that are not images, by ending
     named: list[str] = field(default_factory=list)  # what was asked for, without a URI's keys or options
 
-    def doubt_about(self, absent: list[str]) -> str | None:
-        """Check that images which the listing did not find are really gone.
+    def outside(self, absent: list[str]) -> list[str]:
+        """Tell images that weren't asked for this time from those that are gone.
 
         Args:
-            absent: Their paths, as in results.
+            absent: The paths, as in results, of images that the listing did not find.
 
         Returns:
-            Why one of them may still exist, as advice for the user, or None if all are gone.
+            Those that the inputs don't cover. The others are gone.
+
+        Raises:
+            UsageError: It can't be told of one. The message is advice for the user.
         """
         if not absent:
-            return None
+            return []
         named = {_full(path) for path in self.named}
+        listed = {_full(item.path) for item in self.items}
         found_in = {os.path.dirname(_full(item.path)) for item in self.items if item.state is not None}
         with_images = {folder for parent in found_in for folder in [parent, *_parents(parent)]}
+        outside = []
         for path in absent:
-            full = _full(path)
+            full, is_local = _full(path), "://" not in path
             parents = _parents(full)
+            if is_local and full not in listed and os.path.isfile(path):
+                outside.append(path)
+                continue
             top = next((folder for folder in reversed(parents) if folder in named), None)
             if top is None:
                 # Files were named one by one. This one may have dropped out of a pattern such as photos/*.jpg.
                 top = os.path.dirname(full)
-                is_deleted = "://" not in path and top in with_images and not os.path.lexists(full)
-                if full not in named and not is_deleted:
-                    return f"{path} is not among the inputs; name it too, or start again with `overwrite=True`"
+                if full not in named and not (is_local and top in with_images):
+                    if is_local and not os.path.isabs(path):  # it may be an input, spelt from another working folder
+                        raise UsageError(f"{path} is not found from this folder; resume from the one where it was")
+                    outside.append(path)
+                    continue
             if top not in with_images:
-                return f"{top} is missing, unreadable or empty; restore it, or start again with `overwrite=True`"
-            if "://" not in path:
+                raise UsageError(f"{top} is missing, unreadable or empty; restore it")
+            if is_local:
                 for folder in parents[: parents.index(top)]:
                     if folder not in found_in and _is_unreadable(folder):
-                        return f"{folder} can't be read; restore it, or start again with `overwrite=True`"
-        return None
+                        raise UsageError(f"{folder} can't be read; restore it")
+        return outside
 
 
 def _full(path: str) -> str:

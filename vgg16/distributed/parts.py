@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
 @dataclass(eq=False)
 class Part:
-    """A part file and its record. A damaged or edited part has no entries, so none of its rows is reused."""
+    """A part file and its record. No entry of a damaged or edited part has a state, so none of its rows is reused."""
 
     file: Path
     number: int | None  # None once it is set aside
@@ -79,22 +79,22 @@ class PartFolder:
         return resume
 
     def read(self, items: list[Item]) -> list[Part]:
-        """Return every part. The inputs, `items`, are used to work out the entries of a folder without records."""
-        by_written_path: dict[str, Item] | None = None
-        if self._old_journal.exists():
-            by_written_path = {self.layout.written_path(item.path): item for item in items}
+        """Return every part. The inputs, `items`, are used to work out the entries of a part without a record."""
+        by_written_path: dict[str, Item] = {}
         parts = []
         for file, number in self.files().items():
             digest = _digest(file.read_bytes())
             try:
                 entries = [Entry(*entry) for entry in json.loads((self._records / digest).read_bytes())]
             except (FileNotFoundError, ValueError, TypeError):
-                entries = [] if by_written_path is None else self._infer_entries(file, by_written_path)
+                by_written_path = by_written_path or {self.layout.written_path(item.path): item for item in items}
+                entries = self._infer_entries(file, by_written_path)
             parts.append(Part(file, number, digest, entries))
         return parts
 
     def _infer_entries(self, file: Path, by_written_path: dict[str, Item]) -> list[Entry]:
-        """Without a record, a row is right unless its image changed after the part was written."""
+        """In a folder without records, a row is right unless its image changed after the part was written."""
+        is_old_folder = self._old_journal.exists()
         data, written_ns = file.read_bytes(), file.stat().st_mtime_ns
         try:
             rows = self.layout.split(data)
@@ -106,7 +106,7 @@ class PartFolder:
             if item is None:
                 entries.append(Entry(row.path, None, row.failed))
             else:
-                is_right = item.changed_ns < written_ns and self._old_row_holds(item.path)
+                is_right = is_old_folder and item.changed_ns < written_ns and self._old_row_holds(item.path)
                 entries.append(Entry(item.path, item.state if is_right else None, row.failed))
         return entries
 

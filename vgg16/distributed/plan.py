@@ -2,8 +2,10 @@
 
 The inputs are always cut into the same shards, one for each part. Rows that are still right are copied from the
 earlier parts, and only the other images go to the workers. A fresh run is the case with no earlier parts.
+Answers for images outside the inputs are carried over as they are, and come first.
 """
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -44,8 +46,15 @@ class Plan:
 
     def __init__(self, folder: PartFolder, parts: list[Part], inputs: Inputs) -> None:
         self._folder = folder
-        self._shards = _cut_into_shards(inputs.items)
         self._parts = parts
+        earlier = {entry.path: entry for part in parts for entry in part.entries}
+        try:
+            carried = _carried_over(earlier, inputs)
+        except UsageError as doubt:
+            raise UsageError(
+                f"can't resume {folder.path} without losing rows: {doubt}, or start again with `overwrite=True`"
+            ) from None
+        self._shards = _cut_into_shards([*carried.values(), *inputs.items])
         self.failed = 0
 
         # A part that already has its shard's paths stays in view until it is replaced. The others must move.
@@ -68,9 +77,7 @@ class Plan:
             if None in places:
                 self.work[number] = [item for item, place in zip(shard, places, strict=True) if place is None]
 
-        earlier = {entry.path: entry for part in self._parts for entry in part.entries}
-        self._refuse_to_lose_rows(earlier, inputs)
-        self.counts = self._count(earlier, inputs)
+        self.counts = self._count({path: entry for path, entry in earlier.items() if path not in carried}, inputs)
 
     def start(self) -> None:
         """Set aside the parts whose rows must move, and write the parts that need no worker."""
@@ -122,12 +129,6 @@ class Plan:
         entries = [Entry(item.path, item.state, has_failed) for item, has_failed in outcomes]
         self._digests[number] = self._folder.write(number, data, entries)
 
-    def _refuse_to_lose_rows(self, earlier: dict[str, Entry], inputs: Inputs) -> None:
-        present = {item.path for item in inputs.items if item.state is not None}
-        absent = [path for path, entry in earlier.items() if path not in present and not entry.failed]
-        if reason := inputs.doubt_about(absent):
-            raise UsageError(f"can't resume {self._folder.path} without losing rows: {reason}")
-
     def _count(self, earlier: dict[str, Entry], inputs: Inputs) -> dict[str, int]:
         counts = {"kept": len(inputs.items), "changed": 0, "retried": 0, "added": 0}
         for items in self.work.values():
@@ -141,6 +142,19 @@ class Plan:
                     counts["changed"] += 1
         counts["vanished"] = len(earlier.keys() - {item.path for item in inputs.items})
         return counts
+
+
+def _carried_over(earlier: dict[str, Entry], inputs: Inputs) -> dict[str, Item]:
+    """By path, the images outside the inputs that have rows. Raises UsageError if a row would be lost wrongly."""
+    present = {item.path for item in inputs.items if item.state is not None}
+    absent = [path for path, entry in earlier.items() if path not in present and not entry.failed]
+    carried = {}
+    # They are sorted as a folder's listing is, since parts that a kill left set aside have lost their order.
+    for path in sorted(inputs.outside(absent), key=lambda path: path.split(os.sep)):
+        if earlier[path].state is None:
+            raise UsageError(f"{path} is not among the inputs, and its part is old or edited; name it too")
+        carried[path] = Item(path, path, state=earlier[path].state)
+    return carried
 
 
 def _cut_into_shards(items: list[Item]) -> list[list[Item]]:

@@ -28,14 +28,14 @@ from vgg16.weights import Weights, WeightsSource, as_weights
 class Totals:
     """How a run went. `kept`, `changed`, `retried` and `added` add up to `images`."""
 
-    images: int  # the rows that the parts now hold
+    images: int  # the inputs; rows that a resume kept for other images are in none of these counts
     failed: int  # those of them that are errors
     passed_over: int  # files that are not images
     kept: int = 0  # rows of an earlier run that were still right
     changed: int = 0  # images done again because their files had changed
     retried: int = 0  # images done again because they had failed
     added: int = 0  # images that had no row
-    vanished: int = 0  # rows dropped because their files are gone
+    vanished: int = 0  # rows dropped: their files are gone, or they were errors for images that are no longer inputs
     others: Counter[str] = field(default_factory=Counter, compare=False)  # those passed over, by ending
 
 
@@ -61,6 +61,7 @@ def run_on_ray(
         output: The folder for the parts, on this machine.
         weights: Weights, a file of them, or None for the default ones.
         resume: Bring the folder's parts up to date with the inputs, reusing the rows that are still right.
+            Answers for other images are kept.
         overwrite: Replace the folder's parts.
         progress: Wraps the images as they finish, given their number, to show progress.
         settings: Those of each worker's Classifier. `threads` is the number of workers of a local cluster.
