@@ -37,7 +37,9 @@ def add_options(parser: ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument("-k", "--top-k", type=positive, default=5, metavar="N", help="default: 5")
     parser.add_argument("--groups", metavar="WORD,WORD", help='answer by group, such as dog,cat, with "other"')
-    parser.add_argument("--format", choices=FORMATS, help="default: from the output's extension, else text")
+    parser.add_argument(
+        "--format", choices=FORMATS, help="default: from the output's extension, else text; jsonl with --ray"
+    )
     parser.add_argument("-o", "--output", metavar="FILE")
     add_resume_or_overwrite(parser)
     add_engine(parser)
@@ -51,6 +53,9 @@ def run(options: Namespace, held: ExitStack) -> int:
     if options.ray:
         from vgg16.distributed import Classify
 
+        for name in "trace", "plot", "show", "explain", "layer", "report":
+            if getattr(options, name) not in (None, False):
+                raise UsageError(f"--{name} doesn't work with --ray")
         return ray.run(options, Classify(options.format or "jsonl"), "Classified")
     if options.resume and not options.output:
         raise UsageError("--resume needs the output file: add -o FILE")

@@ -19,12 +19,14 @@ def add_paths(parser: ArgumentParser) -> None:
 
 
 def argument_paths(options: Namespace) -> list[str]:
+    """The paths on the command line itself."""
     if [*options.paths, options.files_from].count("-") > 1:
         raise UsageError("standard input can be read only once")
     return list(options.paths)
 
 
 def named_paths(options: Namespace) -> list[str]:
+    """The arguments and then the list's paths. With neither, it asks for one."""
     paths = argument_paths(options)
     if options.files_from == "-":
         return paths + read_path_list(sys.stdin.buffer.read())

@@ -62,7 +62,8 @@ class PathPipe:
             try:
                 found = find_images(path)
             except UsageError as no_images:
-                notice(str(no_images).replace("no", "No", 1))
+                message = str(no_images)
+                notice(message[0].upper() + message[1:])
             else:
                 self.images += len(found.paths)
                 self.others += found.others

@@ -28,10 +28,6 @@ def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
 
     if not options.output:
         raise UsageError("--ray needs a folder for its part files: add -o FOLDER")
-    drawing = ("layer",) if "plot" in options else ()  # for `embed` it is no picture's option
-    for name in "trace", "plot", "show", "explain", "report", *drawing:
-        if getattr(options, name, None) not in (None, False):
-            raise UsageError(f"--{name} doesn't work with --ray")
     _keep_standard_error_for_python()
     weights, settings = weights_for(options), classifier_settings(options)
     if settings.groups is not None:

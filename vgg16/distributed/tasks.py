@@ -74,9 +74,8 @@ class Embed:
         """Return a part file of `classifier`'s embeddings of `images`, and whether each of them failed."""
         embeddings = list(embed(classifier, images, self.layer, self.pool))
         failed = [embedding.error is not None for embedding in embeddings]
-        return parquet_bytes(embeddings_table(embeddings)) if self.format == "parquet" else npz_bytes(
-            embeddings
-        ), failed
+        data = parquet_bytes(embeddings_table(embeddings)) if self.format == "parquet" else npz_bytes(embeddings)
+        return data, failed
 
 
 Task = Classify | Embed

@@ -33,7 +33,7 @@ from vgg16.weights.model import FAMILIAR
 
 T = TypeVar("T")
 
-_IMAGES_THAT_HIDE_A_CHECK = 32  # reading the cached weights through takes as long as two or three images
+_IMAGES_THAT_HIDE_A_CHECK = 32  # checking the cached weights takes as long as two or three images
 
 
 @dataclass(frozen=True)
@@ -294,6 +294,7 @@ class Classifier:
         return pipeline.stream(map(counted, images), job)
 
     def _verify_if_hidden_by(self, images: int) -> None:
+        """Check the cached weights for damage, once, if a job of this many images won't notice the time."""
         if images >= _IMAGES_THAT_HIDE_A_CHECK and not self._verified.is_set():
             self._engine.verify()
             self._verified.set()

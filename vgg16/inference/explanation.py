@@ -68,10 +68,8 @@ class Explainer:
         [outcome] = self._classifier.layer_outputs([picture], [last, *head])
         if outcome.value is None:
             raise ImageError(outcome.error)
-        outputs, pixels = (
-            {name: views[0] for name, views in outcome.value.items()},
-            self._classifier.network_input(picture),
-        )
+        outputs = {name: views[0] for name, views in outcome.value.items()}
+        pixels = self._classifier.network_input(picture)
         classes, scores = self._classes, outputs[architecture.output_layer]
         if not classes and top_index is not None:
             classes = self._groups[top_index].classes if self._groups else (top_index,)

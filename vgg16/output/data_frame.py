@@ -26,4 +26,6 @@ def to_dataframe(results: Iterable[Result]) -> Any:
     frame = pandas.DataFrame([result.as_row() for result in results] or {"path": [], "error": []})
     # Plain columns would turn into floats or objects beside a failed image's missing values.
     types = {name: "Int64" for name in frame if name.startswith("index_")}
-    return frame.astype(types | {"unfamiliar": "boolean"} if "unfamiliar" in frame else types)
+    if "unfamiliar" in frame:
+        types["unfamiliar"] = "boolean"
+    return frame.astype(types)

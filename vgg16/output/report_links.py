@@ -27,7 +27,11 @@ class Links:
             return {"link": Path(path).as_uri()}
         given = Path(os.path.normpath(path)).parts
         for folder in self._folders:
-            route = os.path.relpath(path, folder)
+            try:
+                route = os.path.relpath(path, folder)
+            except ValueError:  # on Windows, no relative path leads to another drive
+                continue
+            # The route may go up, and may go down only by names that the given path ends with.
             named = tuple(part for part in Path(route).parts if part != os.pardir)
             if given[-len(named) :] == named:
                 return {"link": url_text(route)}
