@@ -40,7 +40,8 @@ def save_embeddings(embeddings: Iterable[Embedding], path: PathLike, overwrite: 
         StorageError: It can't be written.
     """
     check_embeddings_name(path)
-    paths, failures, width = [], [], 0
+    paths: list[str] = []
+    failures, width = [], 0
     records: list[Provenance] = []
     # The array's header needs the row count, so rows wait in a file, not in memory.
     with claimed(path, overwrite), replacing(path) as partial, tempfile.TemporaryFile(dir=partial.parent) as rows:
