@@ -64,10 +64,11 @@ class Inputs:
         for path in absent:
             full, is_local = _full(path), "://" not in path
             parents = _parents(full)
+            top = next((folder for folder in reversed(parents) if folder in named), None)
             if is_local and full not in listed and os.path.isfile(path):
                 outside.append(path)
-                continue
-            top = next((folder for folder in reversed(parents) if folder in named), None)
+                if top is None:  # below a named folder it is hidden, or else its folder couldn't be listed
+                    continue
             if top is None:
                 # Files were named one by one. This one may have dropped out of a pattern such as photos/*.jpg.
                 top = os.path.dirname(full)
