@@ -238,9 +238,10 @@ def test_another_spelling_of_an_input_doubles_no_row(job, workdir, monkeypatch):
     job()
     job(paths=["./photos"])
     assert len(paths_in("out")) == 10
-    monkeypatch.chdir("photos")
+    os.mkdir("elsewhere")
+    monkeypatch.chdir("elsewhere")
     with pytest.raises(UsageError, match="not found from this folder"):
-        job(paths=["."], output="../out")
+        job(paths=["../photos"], output="../out")
 
 
 def test_an_edited_parts_answers_for_other_images_are_not_lost(job, workdir):
