@@ -1,12 +1,13 @@
 import errno
 import os
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import CAT, blobs, photo_folder, run
+from helpers import CAT, VGG16, blobs, photo_folder, run
 from PIL import Image
 from skimage import data
 
@@ -148,3 +149,12 @@ def test_the_command_shows_its_plan_and_names_what_it_could_not_read(namesakes):
     assert {to: namesakes[source] for source, to in moves.items()} == contents("sorted")
     Path("file").touch()
     assert "file is not a folder" in run("sort", "photos", "--into", "file/sorted").err
+
+
+def test_a_failure_is_told_though_nobody_reads_the_counts(namesakes):
+    Path("photos/broken.jpg").write_bytes(b"")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*VGG16, "sort", "photos", "--into", "sorted"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert done.returncode == 1 and b"photos/broken.jpg: " in done.stderr

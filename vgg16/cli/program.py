@@ -70,10 +70,10 @@ def _run(program: str, verb: str, words: list[str], has_output: bool) -> NoRetur
         parser.add_argument("--version", action="version", version=f"vgg16-classify {__version__}")
         module.add_options(parser)
         options = parser.parse_words(words)
-        if not has_output and verb not in _VERBS_THAT_NEED_NO_READER and not named_outputs(options):
-            raise UsageError("standard output is closed, so the answer would be lost")
-        if named_outputs(options):
+        if verb in _VERBS_THAT_NEED_NO_READER or named_outputs(options):
             streams.finish_without_reader()
+        elif not has_output:
+            raise UsageError("standard output is closed, so the answer would be lost")
         with ExitStack() as held:  # what a verb enters here, such as its outputs' locks, lasts until it ends
             status = module.run(options, held)
     except KeyboardInterrupt:
