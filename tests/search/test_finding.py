@@ -110,3 +110,8 @@ def test_every_format_keeps_awkward_names_safe(workdir):
     table = list(csv.DictReader(io.StringIO(found("--format", "csv", "--report", "page.html").out)))
     assert {"./-rf.png", "./=1+1.png"} < {row["path"] for row in table} and 0 <= float(table[0]["probability"]) <= 1
     assert "=1+1.png" in Path("page.html").read_text()
+
+
+def test_a_lower_probability_is_advised_only_if_a_photo_was_read(workdir):
+    assert "No photo matches" in run("find", "thing 0", CAT, "--min-probability", "1").err
+    assert "No photo matches" not in run("find", "thing 0", "misspelt").err

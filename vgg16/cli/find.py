@@ -71,7 +71,7 @@ def run(options: Namespace, held: ExitStack) -> int:
     if options.report:
         _write_report(classifier, matches, options)
     status = closing_status("Searched", matches.coverage)
-    if word is not None and not matches:
+    if word is not None and not matches and matches.coverage.images > len(matches.coverage.failures):
         notice("No photo matches; a lower --min-probability takes less certain ones")
     return status
 
