@@ -238,10 +238,27 @@ def test_another_spelling_of_an_input_doubles_no_row(job, workdir, monkeypatch):
     job()
     job(paths=["./photos"])
     assert len(paths_in("out")) == 10
+    settings = json.loads(Path("out/.run").read_text())
+    del settings["working folder"]  # as version 0.3 wrote it
+    Path("out/.run").write_text(json.dumps(settings))
     os.mkdir("elsewhere")
     monkeypatch.chdir("elsewhere")
     with pytest.raises(UsageError, match="not found from this folder"):
         job(paths=["../photos"], output="../out")
+
+
+def test_relative_paths_resume_only_from_their_own_folder_which_may_move(job, workdir, monkeypatch):
+    photo_folder(workdir / "more", 2)
+    monkeypatch.chdir("photos")
+    job(paths=["."], output="../out")
+    before = contents("../out")
+    monkeypatch.chdir("../more")
+    with pytest.raises(UsageError, match=r"relative to .*photos"):
+        job(paths=["."], output="../out")
+    assert contents("../out") == before
+    os.rename("../photos", "../moved")
+    monkeypatch.chdir("../moved")
+    assert job(paths=["."], output="../out").kept == 9
 
 
 def test_an_edited_parts_answers_for_other_images_are_not_lost(job, workdir):

@@ -1,7 +1,7 @@
 """The output folder.
 
     part-000000.jsonl   the results; each part appears whole or not at all
-    .run                the weights and options that they came from
+    .run                the weights and options that they came from, and the folder that their paths start from
     .records/HASH       for the part with that hash, each image's path, file state and whether it failed
     .earlier/HASH       during a resume, parts whose rows are moving to other parts
 
@@ -10,6 +10,7 @@ A record is written before its part and found by the part's hash, so no kill can
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -21,8 +22,8 @@ from typing import Any, NamedTuple
 from vgg16.distributed.inputs import Item
 from vgg16.distributed.layouts import Layout, Row
 from vgg16.errors import UsageError
-from vgg16.files import PathLike, locked, replacing, writing
-from vgg16.output.run_record import require_recorded_settings, save_settings
+from vgg16.files import PathLike, identity, locked, replacing, writing
+from vgg16.output.run_record import recorded_settings, require_equal_settings, save_settings
 
 _PART = re.compile(r"part-(\d{6,})\.(txt|jsonl|csv|tsv|npz|parquet)")
 
@@ -71,12 +72,22 @@ class PartFolder:
         if not self.files():
             return False
         if resume:
-            require_recorded_settings(self._settings, settings, self.path)
+            earlier = recorded_settings(self._settings, self.path)
+            require_equal_settings(earlier, settings, self.path)
+            self._require_working_folder(earlier.get("working folder"))
         elif not overwrite:
             raise UsageError(
                 f"{self.path} already holds parts; pass `resume=True` to go on, or `overwrite=True` to replace them"
             )
         return resume
+
+    def _require_working_folder(self, earlier: str | None) -> None:
+        """From elsewhere, the rows' images would seem deleted or changed. A folder that is gone may have moved here."""
+        if earlier and os.path.isdir(earlier) and identity(earlier) != identity(os.curdir):
+            raise UsageError(
+                f"can't resume {self.path}: its paths are relative to {earlier}; "
+                "resume from there, or start again with `overwrite=True`"
+            )
 
     def read(self, items: list[Item]) -> list[Part]:
         """Return every part. The inputs, `items`, are used to work out the entries of a part without a record."""
@@ -149,13 +160,14 @@ class PartFolder:
                 if file.name not in digests:
                     file.unlink()
 
-    def start_afresh(self, settings: dict[str, Any]) -> None:
-        """Delete every part and record, and note the `settings` that the new rows will depend on."""
+    def start_afresh(self, settings: dict[str, Any], items: list[Item]) -> None:
+        """Delete every part and record, and note the `settings` that the rows for `items` will depend on."""
         with writing(self.path):
             for file in [*self.files(), self._old_journal]:
                 file.unlink(missing_ok=True)
         self.tidy(set())
-        save_settings(self._settings, settings)
+        has_relative_paths = any(item.store is None and not os.path.isabs(item.path) for item in items)
+        save_settings(self._settings, settings | {"working folder": os.getcwd() if has_relative_paths else None})
 
     def _save_record(self, digest: str, entries: list[Entry]) -> None:
         with writing(self.path):

@@ -93,7 +93,7 @@ def run_on_ray(
         if plan.work:  # before any part is touched, in case the cluster can't be reached
             stack.enter_context(cluster.connected(address, settings.threads))
         if not is_resumed:
-            folder.start_afresh(record)
+            folder.start_afresh(record, inputs.items)
         plan.start()
 
         def images_done() -> Iterator[Item]:
