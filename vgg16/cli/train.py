@@ -74,9 +74,8 @@ def run(options: Namespace, held: ExitStack) -> int:
     inputs = [options.start_from, options.photos]
     if (options.suspects or options.report) and options.method == "scratch":
         raise UsageError(f"--suspects and --report don't apply: {NO_CHECKS}")
-    if any(
-        path and os.path.isfile(path) for path in (options.plot, options.suspects, options.report)
-    ):  # perhaps a photo
+    if any(path and os.path.isfile(path) for path in (options.plot, options.suspects, options.report)):
+        # Only an output that exists can be one of the photos, so only then are they worth listing.
         inputs += photo_files(options.photos, options.labels, options.columns)
     claim_outputs(options, held, inputs, resuming=options.resume)
     settings = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name in options}

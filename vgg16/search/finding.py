@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -79,9 +78,8 @@ def find(
     found: list[tuple[int, float]] = []
     for positions, probabilities, unfamiliar in survey.probabilities():
         shares = group_probability(probabilities, list(group.classes), weights.architecture.activation)
-        found += compress(
-            zip(positions.tolist(), shares.tolist(), strict=True), (shares >= min_probability) & ~unfamiliar
-        )
+        is_match = (shares >= min_probability) & ~unfamiliar
+        found += zip(positions[is_match].tolist(), shares[is_match].tolist(), strict=True)
     found.sort(key=lambda match: (-match[1], match[0]))
     return Matches((Match(survey.paths[position], share) for position, share in found[:top_k]), survey.coverage, group)
 
@@ -131,11 +129,13 @@ def require_probability(value: float) -> None:
 
 def _positions_of(file: str | None, paths: list[str]) -> list[int]:
     """Where `paths` has this very file, under its own name."""
-    name, positions = os.path.basename(file or ""), []
-    for position, path in enumerate(paths if file else ()):
+    if not file:
+        return []
+    name, positions = os.path.basename(file), []
+    for position, path in enumerate(paths):
         if path.endswith(name):
             with suppress(OSError, ValueError):
-                if os.path.realpath(path) == os.path.realpath(file or ""):
+                if os.path.realpath(path) == os.path.realpath(file):
                     positions.append(position)
     return positions
 

@@ -34,7 +34,7 @@ class Guard:
         self._app, self._access, self._public = app, access, public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
+        if scope["type"] == "lifespan":  # the server's start or end, which is no request
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         is_sending = True
