@@ -33,13 +33,15 @@ for number in range(2000):
 for number in range(200):
     with Image.open(photos[number % len(photos)]) as photo:
         photo.resize((96, 72)).save(path_in("thumbnails", f"{number:03}.jpg"))
-for suffix, files, links, settings in (
-    ("jpg", 10, 100, {"quality": 90}),
-    ("png", 2, 24, {"compress_level": 3}),
-    ("heic", 1, 12, {"quality": 50, "enc_params": {"preset": "ultrafast"}}),
+heic = {"quality": 50, "enc_params": {"preset": "ultrafast"}}
+for folder, suffix, files, links, settings in (
+    ("12mp-jpg", "jpg", 10, 100, {"quality": 90}),
+    ("12mp-png", "png", 2, 24, {"compress_level": 3}),
+    ("12mp-heic", "heic", 1, 12, heic),
+    ("12mp-heic-tiled", "heic", 1, 12, heic | {"tile_size": 512}),  # as phones lay it out
 ):
     for number in range(links):
-        path = path_in(f"12mp-{suffix}", f"{number:03}.{suffix}")
+        path = path_in(folder, f"{number:03}.{suffix}")
         if number < files:
             mosaic(number).save(path, **settings)
         else:
