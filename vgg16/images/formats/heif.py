@@ -1,32 +1,70 @@
 """HEIC and AVIF, which share a container."""
 
-import io
 import struct
+from dataclasses import replace
 from math import prod
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from PIL import Image
 
+from vgg16.errors import ImageError
 from vgg16.images.colour_codes import ColourCodes, from_numbers
 from vgg16.images.depth import Samples, from_samples
-from vgg16.images.formats.boxes import box, boxes
 from vgg16.images.formats.libraries import pillow_header, run_codec
 from vgg16.images.formats.pillow import colour_of, open_header
 from vgg16.images.opened import Colour, Decoded, Opened, Request
 from vgg16.images.picture import orientation_of
+from vgg16.threads import no_fork
 
-Properties = list[tuple[bytes, bytes]]  # each box's kind and contents
+if TYPE_CHECKING:
+    from vgg16.images.formats.heif_items import Items, Properties
+
+_BLANK_SECTOR = bytes(512)  # HEVC never writes even three zeros in a row, but an encoder might pad with a few
 
 
 def open_heic(stream: IO[bytes], request: Request) -> Opened:
-    properties = _main_properties(stream)
     image = pillow_header("pillow_heif.HeifImageFile", stream)
-    return open_header(image, request, _colour(image, properties))
+    items = _items(stream)
+    colour = _colour(image, items.properties.get(items.main, []))
+    in_full = open_header(image, request, colour)
+
+    def decode() -> Decoded:
+        _check_tiles(items)
+        return _shrunk(image, items, colour, request) or in_full.decode()
+
+    return replace(in_full, decode=decode)
+
+
+def _check_tiles(items: "Items") -> None:
+    """An interrupted copy ends early, or has zeros for what it lacks. libheif would paint over both in silence."""
+    for tile in items.coded_tiles():
+        if not tile:
+            raise ImageError("file is cut short")
+        if not any(tile[:4]) or _BLANK_SECTOR in tile:  # a tile starts with a length
+            raise ImageError("file is damaged or cut short (part of the picture is only zeros)")
+
+
+def _shrunk(image: Image.Image, items: "Items", colour: Colour, request: Request) -> Decoded | None:
+    """A large, ordinary photo by the quick way. None leaves it to libheif."""
+    most_shrinking = min(image.size) // request.least_side if request.least_side else 1
+    # The two decoders round differently, which a steep curve such as HDR's would magnify.
+    has_own_curve = isinstance(colour, ColourCodes) and colour.curve != "srgb"
+    if most_shrinking < 2 or image.mode != "RGB" or has_own_curve:
+        return None
+    try:
+        with no_fork:
+            from vgg16.images.formats.hevc import shrunk_picture
+    except ImportError:  # PyAV has no wheel for an old macOS
+        return None
+    if not (shrunk := shrunk_picture(items, image.size, most_shrinking)):
+        return None
+    return Decoded(shrunk, colour, orientation_of(image), image.size, image.width // shrunk.width)
 
 
 def open_avif(stream: IO[bytes], request: Request) -> Opened:
-    properties = _main_properties(stream)
     image = pillow_header("PIL.AvifImagePlugin.AvifImageFile", stream)
+    items = _items(stream)
+    properties = items.properties.get(items.main, [])
     colour, pixels = _colour(image, properties), prod(image.size)
     # Pillow stops at half of its limit, which is a setting of the whole process and so not ours to raise.
     is_large = Image.MAX_IMAGE_PIXELS is not None and pixels > Image.MAX_IMAGE_PIXELS // 2
@@ -42,7 +80,13 @@ def open_avif(stream: IO[bytes], request: Request) -> Opened:
     return Opened(image.size, 3 * pixels, decode)
 
 
-def _colour(image: Image.Image, properties: Properties) -> Colour:
+def _items(stream: IO[bytes]) -> "Items":
+    with no_fork:  # imported late, since this module is loaded whatever the file
+        from vgg16.images.formats.heif_items import Items
+    return Items(stream)
+
+
+def _colour(image: Image.Image, properties: "Properties") -> Colour:
     """A profile outranks codes, except that it can't describe HDR."""
     for kind, contents in properties:
         if kind == b"colr" and contents.startswith(b"nclx") and len(contents) >= 8:
@@ -56,21 +100,3 @@ def _deep_bits(properties: dict[bytes, bytes]) -> int:
     if b"av1C" in properties:
         return 12 if properties[b"av1C"][2] & 0x20 else 10
     return properties[b"pixi"][5] if b"pixi" in properties else 10  # a grid of tiles has no av1C of its own
-
-
-def _main_properties(stream: IO[bytes]) -> Properties:
-    """Those of the main picture. Thumbnails, alpha and gain maps have their own."""
-    meta = box(stream, b"meta")[4:]
-    main_item, section = int.from_bytes(box(meta, b"pitm")[4:]), box(meta, b"iprp")
-    properties = list(boxes(box(section, b"ipco")))
-    table = io.BytesIO(box(section, b"ipma"))
-    version, flags = int.from_bytes(table.read(1)), int.from_bytes(table.read(3))
-    item_bytes = 4 if version else 2
-    number_bytes, number_mask = (2, 0x7FFF) if flags & 1 else (1, 0x7F)
-    table.read(4)  # the count of items
-    while item := table.read(item_bytes):
-        count = int.from_bytes(table.read(1))
-        numbers = [int.from_bytes(table.read(number_bytes)) & number_mask for _ in range(count)]
-        if int.from_bytes(item) == main_item:
-            return [properties[number - 1] for number in numbers if 1 <= number <= len(properties)]
-    return []
