@@ -52,12 +52,12 @@ def save(model, file):
     return file
 
 
-def assert_same_answers(weights, expected):
+def assert_same_answers(weights, expected, photo=PHOTO):
     expected = np.ravel(expected)
     assert 0.01 < expected.max() < 0.99, "a saturated answer would hide errors"
     if len(expected) == 1:
         expected = [1 - expected[0], expected[0]]
-    found = shares(Classifier(weights, crop="squash", top_k=len(expected)).classify(PHOTO))
+    found = shares(Classifier(weights, crop="squash", top_k=len(expected)).classify(photo))
     assert [found[index] for index in range(len(expected))] == pytest.approx(expected, abs=2e-3)
 
 
@@ -137,6 +137,19 @@ def test_every_part_as_a_layer_of_its_own(ending, tmp_path):
     head = [layers.Reshape((-1,)), layers.Dense(7), layers.Activation("relu"), layers.Dense(4), layers.Softmax()]
     model = randomised(sequential(keras, [*front, *body(keras, convolution, padding="same"), *head]))
     assert_same_answers(load_weights(save(model, tmp_path / f"model.{ending}")), model(PIXELS))
+
+
+@pytest.mark.parametrize(
+    ("ending", "shape", "window", "strides"),
+    [("h5", (224, 224), 4, None), ("keras", (224, 224), 7, None), ("keras", (128, 160), (3, 2), (1, 2))],
+)
+def test_a_head_that_begins_with_an_average_pool(ending, shape, window, strides, tmp_path):
+    pool = [layers.AveragePooling2D(window, strides), layers.BatchNormalization(), layers.Flatten()]
+    head = [*pool, layers.Dense(9, "relu"), layers.Dense(3, "softmax")]
+    model = randomised(sequential(keras, [*body(keras), *head], (*shape, 3)))
+    weights = load_weights(save(model, tmp_path / f"model.{ending}"), pixels="rgb-0-1")
+    photo = blobs(0, shape[::-1])
+    assert_same_answers(weights, model(np.array(photo, np.float32)[None] / 255), photo)
 
 
 @pytest.mark.parametrize("ending", ["keras", "weights.h5"])
@@ -241,7 +254,7 @@ class Dropout(layers.Layer):
         (lambda: layers.ZeroPadding2D(name="odd"), "no convolution follows"),
         (lambda: layers.MaxPooling2D(3, name="odd"), "pool_size"),
         (lambda: layers.MaxPooling2D(padding="same", name="odd"), "odd"),
-        (lambda: layers.AveragePooling2D(2, name="odd"), "an AveragePooling2D"),
+        (lambda: layers.AveragePooling2D(2, padding="same", name="odd"), "an AveragePooling2D with padding"),
         (lambda: layers.BatchNormalization(axis=1, name="odd"), "axis 1"),
         (lambda: layers.CenterCrop(9, 9, name="odd"), "a crop to 27%"),
         (lambda: layers.RandomCrop(30, 30, name="odd"), "changes the size"),
@@ -270,6 +283,7 @@ def test_a_gray_input_and_a_second_output_are_refused(tmp_path):
     ("layer", "message"),
     [
         (layers.LeakyReLU, "odd is a leaky_re_lu"),
+        (lambda name: layers.AveragePooling2D(2, name=name), "window of the average pool odd; save the whole model"),
         (layers.BatchNormalization, "odd normalises before its ReLU or after"),
     ],
 )

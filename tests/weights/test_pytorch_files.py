@@ -15,6 +15,7 @@ from torch_files import WRITERS, Call, Instance, Numpy, View, write_older, write
 from torch_models import (
     FLAT,
     SIZE,
+    average_pool,
     body,
     conv,
     converted_scores,
@@ -184,6 +185,25 @@ def test_a_module_gives_its_epsilon_pool_and_sigmoid(read):
     weights = read(model)
     assert_computes(weights, model)
     assert weights.architecture.activation == "sigmoid"
+
+
+def averaged(window, cells, **settings):
+    return own_class(body=sequential(*body()), pool=average_pool(window, **settings), fc=linear(16 * cells, 3))
+
+
+@pytest.mark.parametrize(
+    ("model", "size"), [(averaged(7, 1), None), (averaged(4, 1), 224), (averaged((3, 2), 6, stride=(1, 2)), 160)]
+)
+def test_a_head_that_begins_with_an_average_pool(read, model, size):
+    weights = read(model, options=ImportOptions(size=size and (size, size)))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, size or 224, size or 224, 3))
+    np.testing.assert_allclose(converted_scores(weights, pixels), scores(model, pixels), atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "message"), [(None, "from 128 to 255"), ((256, 256), "its average pool 4 cells")])
+def test_an_average_pool_needs_a_size_that_fits(read, size, message):
+    with pytest.raises(UsageError, match=message):
+        read(averaged(4, 1), options=ImportOptions(size=size))
 
 
 def pooled(**pools):
@@ -364,7 +384,11 @@ def test_class_names_with_a_missing_index_are_not_used(read):
     ("item", "message"),
     [
         (with_layer(1, module("LeakyReLU")), "layer features.1 is a LeakyReLU"),
-        (with_layer(2, module("AvgPool2d", kernel_size=2)), "features.2 is a AvgPool2d with kernel_size=2"),
+        (with_layer(2, average_pool(2)), r"features.2 \(average pool\) stands where a VGG has a pool"),
+        (averaged(2, 1, padding=1), "pool is a AvgPool2d with padding=1"),
+        (averaged(2, 1, ceil_mode=True), "pool is a AvgPool2d with ceil_mode=True"),
+        (averaged(2, 1, divisor_override=1), "pool is a AvgPool2d with divisor_override=1"),
+        (averaged(0, 1), "pool is a pool with an empty window"),
         (with_layer(1, module("__main__.Swish")), "layer features.1 is a Swish"),
         (with_layer(1, module("Identity")), "features.2 .* where a VGG has a ReLU"),
         (with_settings(3, stride=(2, 2)), r"features.3 is a Conv2d with stride=\(2, 2\)"),

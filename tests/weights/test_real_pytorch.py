@@ -89,6 +89,17 @@ def test_half_precision(model, dtype, tmp_path):
         assert_computes(tmp_path / "file", model, 96)
 
 
+@pytest.mark.parametrize(
+    ("pool", "cells"),
+    [(nn.AvgPool2d(7), 1), (nn.AvgPool2d(4), 1), (nn.AvgPool2d((3, 2), 2), 9), (nn.AdaptiveAvgPool2d((2, 2)), 4)],
+)
+def test_average_pools(pool, cells, tmp_path):
+    body = torchvision.models.vgg.make_layers(NARROW)
+    model = randomised(nn.Sequential(body, pool, nn.Flatten(), nn.Linear(32 * cells, 3)))
+    torch.save(model, tmp_path / "file")
+    assert_computes(tmp_path / "file", model, 224)
+
+
 def test_timm(tmp_path):
     timm = pytest.importorskip("timm")
     model = timm.models.vgg.VGG(NARROW, num_classes=3, norm_layer=nn.BatchNorm2d, mlp_ratio=1 / 256)

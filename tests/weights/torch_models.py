@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import numpy as np
 from helpers import convolve, max_pool, plain_pool5
+from numpy.lib.stride_tricks import sliding_window_view
 from torch_files import Instance
 
 VGG11 = (2, "M", 4, "M", 8, 8, "M", 16, 16, "M", 16, 16, "M")
@@ -73,6 +74,10 @@ def pool():
     return module("MaxPool2d", kernel_size=2, stride=2, padding=0, dilation=1, ceil_mode=False, return_indices=False)
 
 
+def average_pool(window, stride=None, **settings):
+    return module("AvgPool2d", kernel_size=window, stride=stride or window, **settings)
+
+
 def body(with_norms=False, eps=1e-5, seed=0):
     layers, inputs = [], 3
     for place, item in enumerate(VGG11):
@@ -133,6 +138,10 @@ def scores(model, pixels):
             x = np.maximum(x, 0)
         elif kind == "MaxPool2d":
             x = max_pool(x)
+        elif kind == "AvgPool2d":
+            rows, columns = np.broadcast_to(layer.state["stride"], 2)
+            windows = sliding_window_view(x, np.broadcast_to(layer.state["kernel_size"], 2), axis=(1, 2))
+            x = windows[:, ::rows, ::columns].mean((4, 5))
         elif kind.startswith("Adaptive") and layer.state["output_size"] in (1, (1, 1)):
             x = (np.max if "Max" in kind else np.mean)(x, axis=(1, 2))
     return x

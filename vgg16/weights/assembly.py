@@ -100,22 +100,23 @@ def _input_size(model: ForeignModel, options: ImportOptions, head: Head, shapes_
     size = options.size or model.size
     is_free = head.kind != "fc" or head.is_adaptive  # any size will run
     if size is None:
-        side = isqrt(head.cells) * STRIDE
-        is_square = isqrt(head.cells) ** 2 == head.cells
+        window = head.windows[0]
+        side = window.span(isqrt(head.cells)) * STRIDE
+        is_square = isqrt(head.cells) ** 2 == head.cells and window == head.windows[1]
         if head.kind == "none" or (is_square and side == _USUAL_SIZE[0]) or (shapes_only and head.kind != "fc"):
             size = _USUAL_SIZE
         elif shapes_only and is_square:
             size = side, side
         else:
             has_hint = is_square and not is_free
-            hint = f", which is from {side} to {side + STRIDE - 1} if it is square" if has_hint else ""
+            hint = f", which is from {side} to {side + window.stride * STRIDE - 1} if it is square" if has_hint else ""
             raise UnknownSizeError(f"the file doesn't say what size it was trained on{hint}; give it as `size`")
     if max(size) > MAX_SIZE or min(size) < STRIDE:
         raise WeightsError(f"its input is {size[0]:,} × {size[1]:,}, and a side must be from {STRIDE} to {MAX_SIZE:,}")
-    cells = (size[0] // STRIDE) * (size[1] // STRIDE)
-    if not is_free and cells != head.cells:
+    if not is_free and (cells := head.cells_at(size)) != head.cells:
+        pool, advice = ("its average pool", "") if head.is_windowed else ("pool5", _POOL_ADVICE.get(head.cells, ""))
         raise UsageError(
-            f"an input of {size[0]} × {size[1]} gives pool5 {cells} cells, but the model reads {head.cells}; "
-            f"give the size that it was trained on as `size`{_POOL_ADVICE.get(head.cells, '')}"
+            f"an input of {size[0]} × {size[1]} gives {pool} {cells} cells, but the model reads {head.cells}; "
+            f"give the size that it was trained on as `size`{advice}"
         )
     return size

@@ -1,6 +1,6 @@
 """Whatever a foreign model has after pool5, brought to dense layers with ReLUs between them."""
 
-from math import ceil, isqrt
+from math import ceil, isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from vgg16.errors import UsageError, WeightsError
 from vgg16.model.architecture import STRIDE
 from vgg16.weights.chain import Chain
 from vgg16.weights.model import Pair, check_unpacked_size, stand_in
-from vgg16.weights.steps import Step, unsupported
+from vgg16.weights.steps import NO_POOL, Step, Window, unsupported
 
 _HEAD_FOR = {"flatten": "fc", "flatten_channels_first": "fc", "average": "average", "max": "max"}
 
@@ -28,8 +28,14 @@ class Head:
     def __init__(self, chain: Chain, channels: int) -> None:
         self._chain, self._channels = chain, channels
         on_map = chain.take_all("scale")
-        self.is_adaptive = chain.take("adaptive_pool") is not None
+        pool = chain.take("adaptive_pool", "average_pool")
+        self.is_adaptive = pool is not None and pool.kind == "adaptive_pool"
+        self.windows = pool.windows if pool else NO_POOL
+        self.is_windowed = self.windows != NO_POOL
+        on_map += chain.take_all("scale") if self.is_windowed else []  # which does the same before an average as after
         reduction = chain.take(*_HEAD_FOR)
+        if self.is_windowed and reduction and _HEAD_FOR[reduction.kind] != "fc":
+            raise unsupported(reduction.name, "a global pool after an average pool")
         chain.take_all("flatten", "flatten_channels_first")  # of what is flat already
         self._is_channels_first = reduction is not None and reduction.kind == "flatten_channels_first"
         self._dense: list[_Dense] = []
@@ -49,7 +55,7 @@ class Head:
         self._on_map = on_map
         if self.kind == "max" and any((step.per_channel(channels)[0] < 0).any() for step in on_map):
             raise unsupported(on_map[0].name, "a normalisation that turns signs before a max pool")
-        self.cells = self._count_cells() if self._dense else 0  # of pool5, that the first dense layer reads
+        self.cells = self._count_cells() if self._dense else 0  # that the first dense layer reads
         if self.is_adaptive and self.cells == 1:
             self.kind = "average"
 
@@ -60,6 +66,10 @@ class Head:
         if not self._dense or len(self._dense[-1].bias) == 1:
             return "softmax"
         return self._last.kind if self._last else given or "softmax"
+
+    def cells_at(self, size: tuple[int, int]) -> int:
+        """How many cells an input of this size leaves for a flatten."""
+        return prod(len(window.starts(side // STRIDE)) for window, side in zip(self.windows, size, strict=True))
 
     def layers(self, size: tuple[int, int]) -> list[Pair]:
         """Dense layers with a ReLU after each but the last, whose first reads pool5 by row, column and channel."""
@@ -96,15 +106,27 @@ class Head:
             return stand_in((rows * columns * self._channels, len(bias))), bias
         if self._is_channels_first:
             kernel = kernel.reshape(self._channels, self.cells, -1).swapaxes(0, 1)
-        if self.is_adaptive and (rows, columns) != (isqrt(self.cells),) * 2:
+        averaging = np.kron(self._pool_matrix(rows, self.windows[0]), self._pool_matrix(columns, self.windows[1]))
+        if not np.array_equal(averaging, np.eye(rows * columns)):
             check_unpacked_size(4 * rows * columns * self._channels * len(bias))
-            averaging = np.kron(_adaptive_pool(rows, isqrt(self.cells)), _adaptive_pool(columns, isqrt(self.cells)))
             kernel = averaging.T @ kernel.reshape(self.cells, -1)
         pair = kernel.reshape(-1, len(bias)), bias
         for step in reversed(self._on_map):
             factor, shift = step.per_channel(self._channels)
             pair = self._after_scaling(pair, np.tile(factor, rows * columns), np.tile(shift, rows * columns))
         return pair
+
+    def _pool_matrix(self, inputs: int, window: Window) -> np.ndarray:
+        """The average pool along one side. Being linear, it folds into the next dense layer."""
+        if self.is_adaptive:
+            outputs = isqrt(self.cells)
+            spans = [(n * inputs // outputs, ceil((n + 1) * inputs / outputs)) for n in range(outputs)]
+        else:
+            spans = [(start, start + window.length) for start in window.starts(inputs)]
+        matrix = np.zeros((len(spans), inputs), np.float32)
+        for row, (start, stop) in zip(matrix, spans, strict=True):
+            row[start:stop] = 1 / (stop - start)
+        return matrix
 
     def _after_scaling(self, pair: Pair, factor: np.ndarray, shift: np.ndarray) -> Pair:
         kernel, bias = pair
@@ -116,12 +138,3 @@ class Head:
             return stand_in((len(first[0]), len(second[1]))), second[1]
         later = second[0].astype(np.float32)
         return first[0] @ later, first[1] @ later + second[1]
-
-
-def _adaptive_pool(inputs: int, outputs: int) -> np.ndarray:
-    """PyTorch's adaptive average along one side, as a matrix. Being linear, it folds into the next dense layer."""
-    matrix = np.zeros((outputs, inputs), np.float32)
-    for number, row in enumerate(matrix):
-        start, stop = number * inputs // outputs, ceil((number + 1) * inputs / outputs)
-        row[start:stop] = 1 / (stop - start)
-    return matrix

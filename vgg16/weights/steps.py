@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ StepKind = Literal[
     "conv",  # kernel (rows, columns, in, out), not flipped, with a stride of 1 and zeros that keep the size
     "relu",
     "pool",  # the largest of each 2 × 2, dropping an odd last row or column
+    "average_pool",  # the mean of each of its `windows`, with no padding
     "adaptive_pool",  # PyTorch's averaging to whatever square the next dense layer reads
     "flatten",  # by row, column and channel
     "flatten_channels_first",  # by channel, row and column
@@ -27,6 +28,23 @@ StepKind = Literal[
 ]
 
 
+class Window(NamedTuple):
+    """A pool's window along the rows or the columns."""
+
+    length: int = 1
+    stride: int = 1
+
+    def starts(self, cells: int) -> range:
+        return range(0, cells - self.length + 1, self.stride)
+
+    def span(self, outputs: int) -> int:
+        """The fewest cells that give so many outputs."""
+        return (outputs - 1) * self.stride + self.length
+
+
+NO_POOL = Window(), Window()
+
+
 @dataclass(frozen=True)
 class Step:
     """One operation. Arrays may be views of any floating-point type, and a missing bias means zeros."""
@@ -35,6 +53,7 @@ class Step:
     name: str  # the layer's name in the file, for messages
     kernel: np.ndarray | None = None
     bias: np.ndarray | None = None
+    windows: tuple[Window, Window] = field(default=NO_POOL, kw_only=True)
 
     def per_channel(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
         """A `scale` step's factor and shift for each of `channels`, in float32."""
@@ -68,6 +87,14 @@ def batch_norm(
         raise WeightsError(f"the arrays of layer {name} differ in shape")
     factor = (1 if gamma is None else gamma) / np.sqrt(variance.astype(np.float64) + epsilon)
     return Step("scale", name, factor, (0 if beta is None else beta) - mean * factor)
+
+
+def average_pool(name: str, lengths: Any, strides: Any) -> Step:
+    """Each setting is one number, or one for the rows and one for the columns."""
+    rows, columns = (Window(int(a), int(b)) for a, b in zip(np.resize(lengths, 2), np.resize(strides, 2), strict=True))
+    if min(*rows, *columns) < 1:
+        raise unsupported(name, "a pool with an empty window or no stride")
+    return Step("average_pool", name, windows=(rows, columns))
 
 
 def usual_body(convolutions: Sequence[Sequence[Step]]) -> list[Step]:

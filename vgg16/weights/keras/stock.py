@@ -20,7 +20,7 @@ def as_stock(steps: Sequence[Step], size: tuple[int, int] | None) -> ForeignMode
     kernels = [step.kernel for step in steps if step.kernel is not None]
     if [kernel.ndim for kernel in kernels[-4:]] != [4, 2, 2, 2] or kernels[-1].shape[1] != 1000:
         return None
-    if any(step.kind in ("scale", "reverse_channels", "average", "max") for step in steps):
+    if any(step.kind in ("scale", "reverse_channels", "average_pool", "average", "max") for step in steps):
         return None
     side = isqrt(len(kernels[-3]) // kernels[-4].shape[3]) * STRIDE
     return ForeignModel(steps, "square", "bgr-mean", size or (side, side))

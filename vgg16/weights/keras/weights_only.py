@@ -21,7 +21,7 @@ _OTHER_KINDS = (
 )
 _KNOWN_CLASSES = _ON_PIXELS | {group_name(kind) for kind in (*IDLE_LAYERS, *GLOBAL_POOLS, *_OTHER_KINDS.split())}
 # Where a file records only names, these default ones give away a layer that we can't run.
-_FOREIGN_NAMES = ("lambda", "leaky_re_lu", "elu", "average_pooling2d", "add", "multiply", "concatenate", "cropping2d")
+_FOREIGN_NAMES = ("lambda", "leaky_re_lu", "elu", "add", "multiply", "concatenate", "cropping2d")
 _REDUCTIONS: dict[StepKind, str] = {
     "average": r"global_?av|avg_?pool|^gap",
     "max": r"global_?max|^gmp",
@@ -32,6 +32,8 @@ _REDUCTIONS: dict[StepKind, str] = {
 def from_weights(layout: Layout) -> ForeignModel:
     kinds = [without_number(layer.path[-1] if layout.is_by_class else layer.name) for layer in layout.layers]
     for layer, kind in zip(layout.layers, kinds, strict=True):
+        if kind == "average_pooling2d":
+            raise WeightsError(f"it doesn't give the window of the average pool {layer.name[:60]}; {SAVE_WHOLE}")
         is_foreign = kind not in _KNOWN_CLASSES if layout.is_by_class else kind in _FOREIGN_NAMES
         if is_foreign:
             raise unsupported(layer.name, with_article(kind))

@@ -11,7 +11,7 @@ from vgg16.weights.keras.framing import RESIZING_LAYERS, Framing
 from vgg16.weights.keras.layouts import Layout
 from vgg16.weights.keras.stock import as_stock, has_stock_names
 from vgg16.weights.keras.theano import KernelForm
-from vgg16.weights.steps import ForeignModel, Step, StepKind, batch_norm, unsupported
+from vgg16.weights.steps import ForeignModel, Step, StepKind, average_pool, batch_norm, unsupported
 
 _RANDOM_CHANGES = (
     "Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur Grayscale Height Hue "
@@ -85,6 +85,9 @@ class _Translator:
                 return [Step("dense", layer.name, *self._kernel_and_bias(layer)), *_activation(layer)]
             case "MaxPooling2D":
                 return [self._pool(layer)]
+            case "AveragePooling2D":
+                _require(layer, config["padding"] == "valid", "padding")
+                return [average_pool(layer.name, config["pool_size"], config.get("strides") or config["pool_size"])]
             case "Flatten" | "Reshape":
                 return [self._flatten(layer)]
             case kind if kind in GLOBAL_POOLS:

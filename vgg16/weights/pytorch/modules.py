@@ -8,7 +8,7 @@ from vgg16.errors import WeightsError
 from vgg16.weights.pickles import Record, attributes
 from vgg16.weights.pytorch.layers import FLATTEN, Parts, conv_step, dense_step, norm_step
 from vgg16.weights.pytorch.names import child_name, own_name
-from vgg16.weights.steps import Step, StepKind, unsupported
+from vgg16.weights.steps import NO_POOL, Step, StepKind, average_pool, unsupported
 
 _MAX_MODULES = 2000  # a small pickle can describe an endless tree
 _NO_EFFECT = ("Identity", "Dropout", "Dropout1d", "Dropout2d", "AlphaDropout", "FeatureAlphaDropout")
@@ -149,8 +149,12 @@ def _layer_steps(layer: Module, parts: Parts) -> list[Step]:
         _require(layer, output_size=1)
         return [Step("max", name)]
     if kind == "AvgPool2d":
-        _require(layer, kernel_size=1, stride=1, padding=0)  # which does nothing, and many CIFAR models end in it
-        return []
+        _require(layer, padding=0)
+        step = average_pool(name, layer.settings["kernel_size"], layer.settings["stride"])
+        if step.windows == NO_POOL:  # which does nothing, and many CIFAR models end in it
+            return []
+        _require(layer, ceil_mode=False, divisor_override=None)
+        return [step]
     if kind == "Flatten":
         _require(layer, start_dim=1, end_dim=-1)
         return [FLATTEN]
