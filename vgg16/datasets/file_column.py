@@ -1,5 +1,7 @@
 """Choosing the column that names the photos."""
 
+from collections.abc import Callable
+
 from vgg16.datasets.photos import Photos, has_image_ending
 from vgg16.datasets.table import Column, Table
 from vgg16.errors import UsageError
@@ -12,6 +14,8 @@ def file_column(table: Table, photos: Photos) -> Column | None:
         for column in table.columns
         if column.role not in ("label", "class", "class_index") and any(map(photos.matches, column.values))
     ]
+    if len(found) > 1:
+        found = _without_needless_old_paths(found, photos)
     # Where photos are named by numbers, so are rows, classes and boxes, so a number is the weakest evidence.
     if headed := [column for column in found if column.role == "file"]:
         found = headed
@@ -25,8 +29,22 @@ def file_column(table: Table, photos: Photos) -> Column | None:
             f"{table.path}: {' or '.join(map(str, found))} could name the photos; choose with `columns=FILE,CLASS`"
         )
     if len(found) > 1:  # a path tells two photos of one name apart
-        return max(found, key=lambda column: sum(len(photos.matches(value)) == 1 for value in column.values))
+        return max(found, key=lambda column: _told_apart(column, photos.matches))
     return found[0] if found else None
+
+
+def _told_apart(column: Column, matches: Callable[[str], list[str]]) -> int:
+    return sum(len(matches(value)) == 1 for value in column.values)
+
+
+def _without_needless_old_paths(found: list[Column], photos: Photos) -> list[Column]:
+    """Another machine's paths count only if they find more photos than names do. The photos may have been renamed."""
+    old = [column for column in found if not any(map(photos.named, column.values))]
+    names = [column for column in found if column not in old and not column.is_whole_numbers]
+    if not old or not names:
+        return found
+    most = max(_told_apart(column, photos.named) for column in names)
+    return [column for column in found if column not in old or _told_apart(column, photos.matches) > most]
 
 
 def _numbers_that_name_photos(found: list[Column], table: Table) -> list[Column]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from vgg16.datasets.class_column import Classes
 from vgg16.datasets.label_files import Columns, Row, read_label_file
+from vgg16.datasets.moved import rows_of_other_folders
 from vgg16.datasets.photos import Photos, images_in
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
@@ -37,18 +38,26 @@ def from_label_file(
     """Pair the file's rows with the images in `folder`. A model's `classes` help to tell which column is the class."""
     photos = Photos(folder, file)
     labelled = Labelled()
-    for row in read_label_file(file, photos, columns, classes):
-        matches = photos.matches(row.file)
+    rows = read_label_file(file, photos, columns, classes)
+    elsewhere = rows_of_other_folders(rows, photos)
+    for row in rows:
+        matches = [] if row.file in elsewhere else photos.matches(row.file)
         if len(matches) > 1:
             raise UsageError(f"{row.where}: {row.file} could be {' or '.join(matches[:3])}; give its whole path")
         earlier = labelled.rows.setdefault(matches[0], row) if matches else labelled.absent.setdefault(row.file, row)
         if earlier is not row and _folded_classes(earlier) != _folded_classes(row):
             raise UsageError(f"{row.where}: {row.file} has another class at {earlier.where}")
+    if elsewhere and not labelled.rows:
+        row = next(iter(elsewhere.values()))
+        raise UsageError(
+            f"{row.where}: {row.file} seems to be another folder's photo, and not {photos.matches(row.file)[0]}; "
+            f"give that folder, or if the photos are the same, list them by their paths below {folder}"
+        )
     if not labelled.rows:
         raise UsageError(
             f"{file} gives a class to none of the images in {folder}; "
             f"each row needs a class and a photo's name, such as {os.path.relpath(photos.paths[0], folder)}"
-            " (if they are there, say where with `columns=FILE,CLASS`)"
+            ", or a full path that ends so (if they are there, say where with `columns=FILE,CLASS`)"
         )
     labelled.unlabelled = [path for path in photos.paths if path not in labelled.rows]
     return labelled

@@ -1,11 +1,26 @@
 """Finding the photo that a label file means by a name."""
 
 import os
+import re
 import unicodedata
+from functools import cached_property
+from typing import NamedTuple
 
 from vgg16.errors import UsageError
 from vgg16.files import PathLike
 from vgg16.images.folders import IMAGE_SUFFIXES, as_file_name, find_images
+
+Root = tuple[str, ...]  # the names in a folder's path
+
+# A path that starts outside the folder of photos: on Unix, on a Windows drive or share, or as Kaggle's ../input does.
+_FROM_OUTSIDE = re.compile(r"(|~|\.\.|[A-Za-z]:)[/\\]")
+
+
+class Tail(NamedTuple):
+    """A path that ends like a photo's."""
+
+    root: Root  # what comes before that ending
+    photos: list[str]
 
 
 def images_in(folder: PathLike) -> dict[str, str]:
@@ -21,7 +36,10 @@ def has_image_ending(name: str) -> bool:
 
 
 class Photos:
-    """A name may be a path below `folder`, a path that opens as it is, or a file name, with or without its ending."""
+    """A name may be a path below `folder`, a path that opens as it is, or a file name, with or without its ending.
+
+    Failing those, it may be the path that the photo had on another machine.
+    """
 
     def __init__(self, folder: PathLike, label_file: PathLike) -> None:
         self.folder = os.fspath(folder)
@@ -42,6 +60,34 @@ class Photos:
 
     def matches(self, name: str) -> list[str]:
         """Every photo that `name` could mean."""
+        return self.named(name) or (tail.photos if (tail := self.by_tail(name)) else [])
+
+    def by_tail(self, name: str) -> Tail | None:
+        """The longest ending that is a photo's whole path below `top`. With less, dog/1.jpg could find cat/1.jpg."""
+        if not _FROM_OUTSIDE.match(name):
+            return None
+        parts = re.split(r"[/\\]+", as_file_name(name))
+        folded = _folded("/".join(parts)).split("/")
+        for start in range(1, len(parts)):
+            if found := self._below_top.get("/".join(folded[start:])):
+                return Tail(tuple(parts[:start]), found)
+        return None
+
+    @cached_property
+    def top(self) -> str:
+        """`folder`, or the one inside it that holds all the photos' folders, as an unpacked archive has."""
+        parents = {os.path.dirname(below) for below in self._below}
+        return os.path.join(self.folder, os.path.commonpath([os.path.dirname(parent) for parent in parents]), "")
+
+    @cached_property
+    def _below_top(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self.paths:
+            found.setdefault(_folded(path.removeprefix(self.top)), []).append(path)
+        return found
+
+    def named(self, name: str) -> list[str]:
+        """Every photo that `name` could mean on this machine."""
         if not name.isascii():
             name = as_file_name(name)
         if name in self._below:
