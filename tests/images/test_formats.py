@@ -245,6 +245,9 @@ def test_ordinary_files_import_no_further_decoder(tmp_path):
 
 FILES = {
     "unfinished jpeg": lambda: encoded(CLEAN, "JPEG", progressive=True)[:-2],
+    "deep jpeg": lambda: bytes(imagecodecs.jpeg8_encode(deep(CLEAN, 12), bitspersample=12)),
+    "webp tiff": lambda: tiff(np.asarray(CLEAN), compression="webp"),
+    "jpeg 2000 tiff": lambda: tiff(np.asarray(CLEAN), compression="jpeg2000"),
     "deep png": lambda: png_with(deep(CLEAN, 12), sBIT=b"\x0c" * 3, cICP=bytes([9, 16, 0, 1])),
     "deep tiff": lambda: tiff(deep(CLEAN, 12), compression="zlib"),
     "float tiff": lambda: tiff(np.asarray(CLEAN, "f4") / 255, compression="lzw"),

@@ -5,6 +5,7 @@ import zlib
 import pytest
 from helpers import encoded
 from image_files import CLEAN, assert_twin, exif_block, png_chunk, swapped_profile, turned
+from PIL import Image
 
 from vgg16.errors import ImageError
 from vgg16.images.loading import load_picture
@@ -36,6 +37,16 @@ def test_only_a_damaged_profile_is_dropped():
     assert_twin(
         with_chunks(profile + NOTES["long zTXt"]), CLEAN.convert("RGB", (0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0, 0)), 0.5
     )
+
+
+def test_a_profile_of_several_megabytes_is_applied_up_to_a_limit():
+    def with_profile(size):
+        profile = size.to_bytes(4) + swapped_profile()[4:].ljust(size - 4, b"\0")
+        return with_chunks(png_chunk(b"iCCP", b"name\0\0" + zlib.compress(profile, 1)))
+
+    assert_twin(with_profile(3 << 20), Image.merge("RGB", CLEAN.split()[::-1]), 0.5)
+    with pytest.raises(ImageError, match=r"^its colour profile is past the limit of 16 MiB"):
+        load_picture(with_profile(17 << 20))
 
 
 def test_a_cut_is_still_an_error():

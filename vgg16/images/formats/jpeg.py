@@ -11,13 +11,17 @@ from typing import IO
 from PIL.ImageFile import ImageFile
 
 from vgg16.errors import ImageError
-from vgg16.images.formats.libraries import pillow_header
-from vgg16.images.formats.pillow import open_header
+from vgg16.images.depth import Samples, from_samples
+from vgg16.images.formats.libraries import pillow_header, run_codec
+from vgg16.images.formats.pillow import colour_of, open_header
+from vgg16.images.limits import deep_cost
 from vgg16.images.opened import Decoded, Opened, Request
+from vgg16.images.picture import orientation_of
 
 _END = b"\xff\xd9"
 _START_OF_IMAGE, _END_OF_IMAGE, _START_OF_SCAN, _FIRST_RESTART = 0xD8, 0xD9, 0xDA, 0xD0
 _FIRST_SEGMENT = 0xC0  # no picture uses the markers below this
+_START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}  # one for each way of coding
 _MOST_FINAL_ZEROS = 8  # that can be a scan's own. More are the space that a broken download or copy never filled
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # any but a restart, which belongs to its scan
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
@@ -26,7 +30,12 @@ _NOISE = bytes(number * 151 % 255 for number in range(1, 1024))  # it has no 0xF
 
 
 def open_jpeg(stream: IO[bytes], request: Request) -> Opened:
-    opened = _open_as_it_is(stream, request)
+    try:
+        opened = _open_as_it_is(stream, request)
+    except SyntaxError as error:
+        if not re.search(r"handle (9|1[0-6])-bit", str(error)):
+            raise
+        return _open_deep(stream, request)
 
     def decode() -> Decoded:
         failure: Exception = ImageError("file is cut short")
@@ -57,6 +66,27 @@ def _open_as_it_is(stream: IO[bytes], request: Request) -> Opened:
     cost = prod(size if image.info.get("progressive") else image.size)
     opened = open_header(image, request)
     return Opened(size, cost, lambda: replace(opened.decode(), full_size=size, shrunk_by=shrunk_by))
+
+
+def _open_deep(stream: IO[bytes], request: Request) -> Opened:
+    """Medical and scientific cameras write 12 bits, or up to 16 without loss, and Pillow decodes only 8."""
+    stream.seek(0)
+    data = stream.read()
+    segments = list(_segments(data))
+    if all(marker != _END_OF_IMAGE for marker, _, _ in segments):
+        raise ImageError("file is cut short")
+    if len(frames := [start for marker, start, _ in segments if marker in _START_OF_FRAME]) != 1:
+        raise ImageError("file is damaged (it has several frame headers)")
+    place = frames[0] + 2
+    bits, header = data[place], _header(io.BytesIO(data[:place] + b"\x08" + data[place + 1 :]))  # so Pillow reads it
+    if header.mode == "CMYK":
+        raise ImageError("CMYK JPEG of more than 8 bits is not supported")
+    size, colour, orientation = header.size, colour_of(header), orientation_of(header)
+
+    def decode() -> Decoded:
+        return from_samples(Samples(run_codec("jpeg8_decode", stream), colour, orientation, bits), request.bit_depth)
+
+    return Opened(size, deep_cost(2 * len(header.getbands()) * prod(size)), decode)
 
 
 def _has_end_marker(stream: IO[bytes]) -> bool:

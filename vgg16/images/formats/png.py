@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
+from vgg16.errors import ImageError
 from vgg16.images.colour_codes import ColourCodes, from_numbers
 from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.libraries import codec, pillow_header, run_codec
@@ -25,6 +26,7 @@ from vgg16.images.sources import open_source
 _PLUGIN = "PIL.PngImagePlugin.PngImageFile"
 _CHANNELS = {2: 3, 4: 2, 6: 4}  # by colour type; Pillow keeps all 16 bits of plain gray
 _MOST_CHUNK_BYTES = 1 << 20
+_MOST_PROFILE_BYTES = 16 << 20  # about what a JPEG can hold
 _KERNEL_PIXELS = range(1_000_000, 50_000_000)  # fewer don't repay importing imagecodecs, and more need too much memory
 # Text after the pixels that may hold an orientation, which only Pillow reads.
 _ORIENTATION_TEXT = re.compile(rb"(tEXt|zTXt|iTXt)(Raw profile type exif|exif|XML:com.adobe.xmp)")
@@ -37,19 +39,21 @@ def open_png(stream: IO[bytes], request: Request) -> Opened:
     try:
         opened = _open_as_it_is(stream, request)
     except (SyntaxError, ValueError):
-        return _open_as_it_is(_without_notes(stream), request)
+        return _open_without_notes(stream, request)
 
     def decode() -> Decoded:
         try:
             return opened.decode()
         except ValueError:  # notes may follow the pixels too
-            return _open_as_it_is(_without_notes(stream), request).decode()
+            return _open_without_notes(stream, request).decode()
 
     return replace(opened, decode=decode)
 
 
-def _open_as_it_is(stream: IO[bytes], request: Request) -> Opened:
+def _open_as_it_is(stream: IO[bytes], request: Request, profile: bytes | None = None) -> Opened:
     image = pillow_header(_PLUGIN, stream)
+    if profile:
+        image.info["icc_profile"] = profile
     chunks = _chunks(stream, (b"IHDR", b"cICP", b"sBIT"), until=b"IDAT")
     bits, colour_type = chunks[b"IHDR"][8:10]
     codes = None
@@ -95,10 +99,10 @@ def is_plain_png(path: str) -> bool:
     return chunks[b"IHDR"][8] <= 8 and b"cICP" not in chunks and not isinstance(colour, ColourCodes)
 
 
-def _without_notes(stream: IO[bytes]) -> IO[bytes]:
-    """A copy with no text but EXIF, and with neither that nor the profile if its checksum is wrong."""
+def _open_without_notes(stream: IO[bytes], request: Request) -> Opened:
+    """Give Pillow a copy with no text but EXIF, and inflate the profile here. A wrong checksum drops either."""
     stream.seek(0)
-    data, copy = stream.read(), io.BytesIO()
+    data, copy, profile = stream.read(), io.BytesIO(), None
     copy.write(data[:8])
     for kind, length in _walk(stream):
         start = stream.tell()
@@ -107,8 +111,21 @@ def _without_notes(stream: IO[bytes]) -> IO[bytes]:
             continue
         if kind in (*_TEXT_CHUNKS, b"iCCP") and zlib.crc32(data[start - 4 : end]).to_bytes(4) != data[end : end + 4]:
             continue
-        copy.write(data[start - 8 : end + 4])
-    return copy
+        if kind == b"iCCP":
+            profile = profile or _inflated_profile(data[start:end])
+        else:
+            copy.write(data[start - 8 : end + 4])
+    return _open_as_it_is(copy, request, profile)
+
+
+def _inflated_profile(chunk: bytes) -> bytes | None:
+    try:  # a name and the number of the method come first
+        profile = zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _MOST_PROFILE_BYTES + 1)
+    except zlib.error:
+        return None
+    if len(profile) > _MOST_PROFILE_BYTES:
+        raise ImageError(f"its colour profile is past the limit of {_MOST_PROFILE_BYTES >> 20} MiB")
+    return profile
 
 
 def _suits_our_kernel(image: Image.Image) -> bool:

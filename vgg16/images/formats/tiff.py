@@ -1,4 +1,4 @@
-"""TIFF: Pillow reads 8 bits, tifffile reads deeper samples, and camera RAW is passed on."""
+"""TIFF: Pillow reads 8 bits, tifffile reads deeper samples and newer compressions, and camera RAW is passed on."""
 
 import io
 import re
@@ -10,6 +10,7 @@ import numpy as np
 
 from vgg16.errors import ImageError
 from vgg16.images.depth import Samples, from_samples
+from vgg16.images.formats.jpeg_2000 import open_jpeg_2000
 from vgg16.images.formats.libraries import pillow_header
 from vgg16.images.formats.pillow import BITS_PER_SAMPLE, PHOTOMETRIC, WHITE_IS_ZERO, open_16_bit_colour, open_header
 from vgg16.images.formats.raw import open_raw
@@ -28,8 +29,9 @@ _GRAY_OR_RGB = (0, 1, 2)
 _UNSPECIFIED, _PREMULTIPLIED = 0, 1  # kinds of extra sample
 _SENSOR_PHOTOMETRICS = (32803, 34892)  # a colour filter array, and linear RAW
 _CAMERA_COMPRESSIONS = (32767, 32770, 34713, 65535)  # Sony's, Samsung's, Nikon's and Pentax's
-# None, LZW, JPEG, Deflate twice, PackBits, LZMA and Zstandard. tifffile would try dozens of other decoders.
-_DEEP_COMPRESSIONS = (1, 5, 7, 8, 32946, 32773, 34925, 50000)
+_JPEG_2000, _WEBP = 34712, 50001
+# First none, LZW, JPEG, Deflate twice, PackBits, LZMA and Zstandard. tifffile would try dozens of other decoders.
+_DEEP_COMPRESSIONS = (1, 5, 7, 8, 32946, 32773, 34925, 50000, _JPEG_2000, _WEBP)
 
 
 def open_tiff(stream: IO[bytes], request: Request) -> Opened:
@@ -83,6 +85,9 @@ def _is_camera_raw(first: Tags, others: list[Tags]) -> bool:
 
 def _needs_tifffile(tags: Tags) -> bool:
     """Pillow shortens deep samples, and fails on a plane that is not alpha, such as an aerial photo's infrared."""
+    compression = tags.get(_COMPRESSION, 1)
+    if compression == _WEBP or compression not in import_late("PIL.TiffImagePlugin").COMPRESSION_INFO:
+        return True  # it knows WebP's number, but is built without that decoder
     is_deep = max(_numbers(tags, BITS_PER_SAMPLE), default=1) > 8
     is_planar = tags.get(_PLANAR_CONFIGURATION) == _SEPARATE_PLANES
     has_spare_plane = is_planar and _numbers(tags, _EXTRA_SAMPLES) == (_UNSPECIFIED,)
@@ -113,11 +118,29 @@ def _open_deep(stream: IO[bytes], request: Request) -> Opened:
         check_deep_bytes(prod(page.chunks) * page.dtype.itemsize)
 
     def decode() -> Decoded:
+        if page.compression in (_JPEG_2000, _WEBP):
+            _check_pieces(page, stream, request)
         return from_samples(_samples(page), request.bit_depth)
 
     if page.nbytes > MAX_DEEP_BYTES and page.dtype == np.uint16 and page.samplesperpixel >= 3:
         return open_16_bit_colour(pillow_header(_PLUGIN, stream), request, page.nbytes, decode)
-    return Opened(size, deep_cost(page.nbytes), decode)
+    piece = prod(page.chunks) if page.compression == _JPEG_2000 else 0  # OpenJPEG holds four bytes a sample
+    return Opened(size, deep_cost(page.nbytes) + piece, decode)
+
+
+def _check_pieces(page: Any, stream: IO[bytes], request: Request) -> None:
+    """Each strip or tile is a whole picture file, and its decoder believes that file's own size."""
+    for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
+        if not (start and length):  # a sparse file leaves out its empty tiles
+            continue
+        stream.seek(start)
+        piece = io.BytesIO(stream.read(length))
+        is_webp = page.compression == _WEBP
+        opened = (
+            pillow_header("PIL.WebPImagePlugin.WebPImageFile", piece) if is_webp else open_jpeg_2000(piece, request)
+        )
+        if prod(opened.size) > prod(page.chunks):
+            raise ImageError("file is damaged (a strip or tile is larger than its header says)")
 
 
 def _samples(page: Any) -> Samples:
