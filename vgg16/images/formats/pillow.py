@@ -19,9 +19,16 @@ BITS_PER_SAMPLE, PHOTOMETRIC, WHITE_IS_ZERO = 258, 262, 0  # in TIFF
 _WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
 
 
-def open_plain(plugin: str, stream: IO[bytes], request: Request) -> Opened:
-    """Open a file of a format that needs nothing but Pillow."""
-    return open_header(pillow_header(plugin, stream), request)
+def open_webp(stream: IO[bytes], request: Request) -> Opened:
+    return open_header(pillow_header("PIL.WebPImagePlugin.WebPImageFile", stream), request)
+
+
+def open_bmp(stream: IO[bytes], request: Request) -> Opened:
+    return open_header(pillow_header("PIL.BmpImagePlugin.BmpImageFile", stream), request)
+
+
+def open_gif(stream: IO[bytes], request: Request) -> Opened:
+    return open_header(pillow_header("PIL.GifImagePlugin.GifImageFile", stream), request)
 
 
 def open_header(image: Image.Image, request: Request, colour: Colour = None, noted_bits: int | None = None) -> Opened:
