@@ -1,7 +1,7 @@
 """What passes between the loader and a format: a request, the opened file, and its decoded pixels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -10,8 +10,7 @@ from vgg16.images.colour_codes import ColourCodes
 Colour = bytes | ColourCodes | None  # an ICC profile, codes, or nothing, which means sRGB
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What the caller wants of a file."""
 
     short_side: int = 0  # the final one; 0 asks for the full size
@@ -19,8 +18,7 @@ class Request:
     bit_depth: int | None = None
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(NamedTuple):
     """Pixels as the file holds them: not yet upright, and not yet sRGB."""
 
     image: Image.Image  # in mode L, LA, RGB, RGBX, RGBA or CMYK
@@ -30,8 +28,7 @@ class Decoded:
     shrunk_by: int = 1
 
 
-@dataclass(frozen=True)
-class Opened:
+class Opened(NamedTuple):
     """A file of which only the header has been read, so that it can be refused, or wait for its turn."""
 
     size: tuple[int, int]

@@ -27,7 +27,7 @@ from vgg16.inference.results import Result
 from vgg16.inference.scoring import Scorer
 from vgg16.inference.settings import ClassifierSettings
 from vgg16.model.groups import groups_for
-from vgg16.threads import no_fork, usable_cores
+from vgg16.threads import import_late, no_fork, usable_cores
 from vgg16.weights import Weights, WeightsSource, load_weights
 from vgg16.weights.model import FAMILIAR
 
@@ -135,7 +135,7 @@ class Classifier:
         asked for them. Make it after any fork.
         """
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _pipeline=self._pipeline.live())
+        vars(twin).update(vars(self), _pipeline=import_late("vgg16.inference.live").LivePipeline.like(self._pipeline))
         return twin
 
     def classify(self, image: Source) -> Result:

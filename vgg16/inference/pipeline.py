@@ -1,13 +1,11 @@
 """The one streaming path from sources to engine outputs: lazy, ordered and bounded."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import ceil
-from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,7 +24,6 @@ _Taken = Source | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
 _MOST_OUTPUT_FLOATS = 4_000_000
-_BATCHES_AHEAD = 3  # for each thread, of a live caller's images
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Outcome(Generic[T]):
 
 
 @dataclass(eq=False)
-class _Task:
+class Task:
     """One image on its way through."""
 
     source: _Taken
@@ -75,7 +72,7 @@ class Pipeline:
     def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
         size = self.batch_size if job.one_view else 1
-        intake = (_take(source, job.short_side, self.bit_depth) for source in sources)
+        intake = (take(source, job.short_side, self.bit_depth) for source in sources)
         waiting = deque(islice(intake, size * self.threads))
         if len(waiting) < self.threads:
             yield from self._process(list(waiting), job, self.threads)
@@ -95,15 +92,12 @@ class Pipeline:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def live(self) -> "LivePipeline":
-        return LivePipeline(self.engine, self.threads, self.batch_size, self.bit_depth, _Line(self.threads))
-
     def _process(self, batch: list[_Taken], job: Job[T], threads: int) -> list[Outcome[T]]:
-        tasks = [_Task(source, job, Outcome(path_of(source))) for source in batch]
+        tasks = [Task(source, job, Outcome(path_of(source))) for source in batch]
         self._complete([task for task in tasks if self._prepare(task)], job.layers, threads)
         return [task.outcome for task in tasks]
 
-    def _prepare(self, task: _Task) -> bool:
+    def _prepare(self, task: Task) -> bool:
         """Make the task's views, or else note its error and return False."""
         try:
             if isinstance(task.source, ImageError):
@@ -116,7 +110,7 @@ class Pipeline:
             task.outcome.error = str(error)
         return task.outcome.error is None
 
-    def _complete(self, tasks: Sequence[_Task], layers: Sequence[str], threads: int) -> None:
+    def _complete(self, tasks: Sequence[Task], layers: Sequence[str], threads: int) -> None:
         outputs = iter(self._run([view.pixels for task in tasks for view in task.views], layers, threads))
         for task in tasks:
             try:
@@ -138,120 +132,7 @@ class Pipeline:
         return outputs
 
 
-@dataclass(eq=False)
-class _Ticket:
-    """A task that waits for a worker. Those of one `kind` can share a batch."""
-
-    task: _Task
-    batch_size: int
-    done: Future[Outcome] = field(default_factory=Future)
-
-    @property
-    def kind(self) -> tuple[object, ...]:
-        return self.batch_size, *self.task.job.layers
-
-
-class _Line:
-    """The tickets of all a live pipeline's callers, and the workers that serve them."""
-
-    def __init__(self, threads: int) -> None:
-        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
-        self._lock = threading.Lock()
-        self._waiting: deque[_Ticket] = deque()
-        self.workers = 0
-
-    def join(self, ticket: _Ticket, serve: Callable[[_Ticket], None]) -> None:
-        with self._lock:
-            self._waiting.append(ticket)
-            if self.workers < self._threads:
-                self.workers += 1
-                self._pool.submit(self._work, serve)
-
-    def batch_from(self, first: _Ticket) -> Iterator[_Ticket]:
-        """Take tickets of one kind as they are asked for, so that idle workers and late arrivals get their share."""
-        # Emptying a short line would leave the next free worker a batch of one, which costs twice as much an image.
-        size = first.batch_size if len(self._waiting) >= first.batch_size else ceil(first.batch_size * 2 / 3)
-        yield first
-        for _ in range(size - 1):
-            with self._lock:
-                ticket = next((other for other in self._waiting if other.kind == first.kind), None)
-                if ticket is None:
-                    return
-                self._waiting.remove(ticket)
-            yield ticket
-
-    def _work(self, serve: Callable[[_Ticket], None]) -> None:
-        while True:
-            with self._lock:
-                if not self._waiting:
-                    self.workers -= 1
-                    return
-                ticket = self._waiting.popleft()
-            serve(ticket)
-
-
-@dataclass(frozen=True)
-class LivePipeline(Pipeline):
-    """For images that arrive when they please, from any number of callers. It batches only what is already waiting."""
-
-    line: _Line
-
-    def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
-        """Another thread waits for the sources, so that no outcome is held back until the next one arrives."""
-        size = self.batch_size if job.one_view else 1
-        coming: SimpleQueue[Future[Outcome[T]] | BaseException | None] = SimpleQueue()
-        room, stopped = threading.Semaphore(_BATCHES_AHEAD * size * self.threads), threading.Event()
-
-        def feed() -> None:
-            try:
-                for source in sources:
-                    taken = _take(source, job.short_side, self.bit_depth)
-                    ticket = _Ticket(_Task(taken, job, Outcome(path_of(taken))), size)
-                    self.line.join(ticket, self._serve)
-                    coming.put(ticket.done)
-                    room.acquire()
-                    if stopped.is_set():
-                        break
-                coming.put(None)
-            except BaseException as error:  # the caller gets it in its turn
-                coming.put(error)
-
-        if isinstance(sources, list) and len(sources) == 1:  # there is nothing to wait for, and a thread takes time
-            feed()
-        else:
-            threading.Thread(target=feed, daemon=True).start()
-        try:
-            while (item := coming.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item.result()
-                room.release()
-        finally:
-            stopped.set()
-            room.release()
-
-    def _serve(self, first: _Ticket) -> None:
-        batch: list[_Ticket] = []
-        for ticket in self.line.batch_from(first):
-            try:
-                if self._prepare(ticket.task):
-                    batch.append(ticket)
-                else:
-                    ticket.done.set_result(ticket.task.outcome)
-            except BaseException as error:  # one caller's fault must not reach the others
-                ticket.done.set_exception(error)
-        try:
-            threads = self.threads // self.line.workers  # a lone image gets them all
-            self._complete([ticket.task for ticket in batch], first.task.job.layers, threads)
-        except BaseException as error:
-            for ticket in batch:
-                ticket.done.set_exception(error)
-        else:
-            for ticket in batch:
-                ticket.done.set_result(ticket.task.outcome)
-
-
-def _take(source: Source, short_side: int, bit_depth: int | None) -> _Taken:
+def take(source: Source, short_side: int, bit_depth: int | None) -> _Taken:
     """Capture whatever the caller may close or overwrite once we ask for the next source."""
     try:
         if isinstance(source, np.ndarray | Image.Image):

@@ -4,15 +4,17 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from vgg16.errors import UsageError
 from vgg16.files import writing
-from vgg16.inference.embedding import Embedding
 from vgg16.inference.provenance import common_provenance
 from vgg16.inference.results import Result
 from vgg16.output.formats import Format, ResultWriter
 from vgg16.text import to_json
+
+if TYPE_CHECKING:
+    from vgg16.inference.embedding import Embedding
 
 _GROUP_ROWS = 10_000  # held in memory until they are written together
 
@@ -54,7 +56,7 @@ class Parquet(Format):
         return path.encode(errors="backslashreplace").decode()  # Parquet text must be valid UTF-8
 
 
-def embeddings_table(embeddings: Sequence[Embedding]) -> Any:
+def embeddings_table(embeddings: Sequence["Embedding"]) -> Any:
     """A PyArrow table of `path`, `error` and `features`, with `provenance` as JSON in its schema's metadata."""
     import pyarrow as pa
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from vgg16.files import file_state
 from vgg16.images.folders import Found
-from vgg16.images.formats.png import is_plain_png
 from vgg16.inference.protocols import Protocol
 from vgg16.model.groups import Group
 from vgg16.output.formats import Format, StoredRow
@@ -39,6 +38,8 @@ def old_rows_that_hold(weights: Weights, protocol: Protocol) -> Callable[[str], 
 
 def _is_read_as_before(path: str) -> bool:
     if path.lower().endswith(".png"):  # most are ordinary, and a look at the header costs far less than a new row
+        from vgg16.images.formats.png import is_plain_png
+
         return is_plain_png(path)
     return path.lower().endswith(_READ_AS_BEFORE)
 

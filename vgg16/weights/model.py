@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,7 @@ _NEWEST_FORMAT = 2
 FAMILIAR = "familiar"  # the name of the optional pair that recognises unfamiliar photos
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Where weights that are mapped from the cache came from."""
 
     file: Path | None  # the user's file; None for the default weights and those that another machine sent

@@ -1,13 +1,15 @@
 """What a model expects of its pixels. A wrong convention ruins answers silently, so it is never guessed."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vgg16.errors import UsageError, WeightsError
 from vgg16.weights.model import OXFORD_MEAN
-from vgg16.weights.steps import Step
+
+if TYPE_CHECKING:
+    from vgg16.weights.steps import Step
 
 _TORCH_MEAN, _TORCH_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _LARGEST_SHRINKING = 0.01  # 1 / 255 and 1 / 127.5 are under it, and one over the pixels' spread is not
@@ -38,7 +40,7 @@ CONVENTIONS = {
 }
 
 
-def choose_convention(own_steps: Sequence[Step], implied: str | None, given: str | None) -> str:
+def choose_convention(own_steps: Sequence["Step"], implied: str | None, given: str | None) -> str:
     """What the model's input takes, ahead of its `own_steps` on the pixels. Raises UsageError if nobody says."""
     scaling = _step_that_expects_0_to_255(own_steps)
     if scaling is not None:
@@ -54,7 +56,7 @@ def choose_convention(own_steps: Sequence[Step], implied: str | None, given: str
     )
 
 
-def fold_pixels(name: str, own_steps: Sequence[Step], kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
+def fold_pixels(name: str, own_steps: Sequence["Step"], kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
     """The first kernel and the mean that give the same outputs from BGR 0-255 minus that mean.
 
     The scale and the channel order fold into the kernel. The mean can't: the border is padded after it.
@@ -75,7 +77,7 @@ def fold_pixels(name: str, own_steps: Sequence[Step], kernel: np.ndarray) -> tup
     return kernel, tuple(round(float(value), 4) + 0.0 for value in mean)  # adding 0.0 turns -0.0 into 0.0
 
 
-def _step_that_expects_0_to_255(steps: Sequence[Step]) -> Step | None:
+def _step_that_expects_0_to_255(steps: Sequence["Step"]) -> "Step | None":
     """The step by which the pixels have been shrunk or centred as suits only those that nothing else has prepared.
 
     A normalisation that learnt a centre near 0 shrinks them too, but they may have come to it with a mean taken off.

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -28,8 +29,7 @@ _IMAGES_TOGETHER = 6
 _Outputs = Iterator[tuple[str, np.ndarray]]  # layers' names and outputs, each valid until the next is asked for
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     layer: Layer
     pool: bool  # whether the layer is a convolution that also does the pool after it
     is_wanted: bool  # whether its output is needed outside this run of steps

@@ -5,10 +5,10 @@ Generated code has no bounds checks, so every address that it gets is made here.
 
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,7 @@ _LEAST_FLOATS = 12 << 20  # enough for VGG-16 at its usual size; pages that are 
 _Call = Callable[[], object]
 
 
-@dataclass(frozen=True)
-class Map:
+class Map(NamedTuple):
     """Activations as (image, row, column, channel), inside a border that has room for whole tiles."""
 
     data: np.ndarray
@@ -69,8 +68,7 @@ class Map:
         return [raw[:, 0], raw[:, self.rows + 1 :], raw[:, :, 0], raw[:, :, self.columns + 1 :]]
 
 
-@dataclass(frozen=True)
-class _Recording:
+class _Recording(NamedTuple):
     """The calls that took `pixels` to `outputs`. They hold their buffers' addresses, so they can be made again."""
 
     key: Hashable

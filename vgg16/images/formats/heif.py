@@ -1,7 +1,6 @@
 """HEIC and AVIF, which share a container."""
 
 import struct
-from dataclasses import replace
 from math import prod
 from typing import IO, TYPE_CHECKING
 
@@ -32,7 +31,7 @@ def open_heic(stream: IO[bytes], request: Request) -> Opened:
         _check_tiles(items)
         return _shrunk(image, items, colour, request) or in_full.decode()
 
-    return replace(in_full, decode=decode)
+    return in_full._replace(decode=decode)
 
 
 def _check_tiles(items: "Items") -> None:

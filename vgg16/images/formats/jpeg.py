@@ -4,7 +4,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from math import prod
 from typing import IO
 
@@ -50,7 +49,7 @@ def open_jpeg(stream: IO[bytes], request: Request) -> Opened:
             raise failure
         return _open_as_it_is(io.BytesIO(mended), request).decode()
 
-    return replace(opened, decode=decode)
+    return opened._replace(decode=decode)
 
 
 def _header(stream: IO[bytes]) -> ImageFile:
@@ -65,7 +64,7 @@ def _open_as_it_is(stream: IO[bytes], request: Request) -> Opened:
     # A progressive JPEG holds all its coefficients, however small it is decoded.
     cost = prod(size if image.info.get("progressive") else image.size)
     opened = open_header(image, request)
-    return Opened(size, cost, lambda: replace(opened.decode(), full_size=size, shrunk_by=shrunk_by))
+    return Opened(size, cost, lambda: opened.decode()._replace(full_size=size, shrunk_by=shrunk_by))
 
 
 def _open_deep(stream: IO[bytes], request: Request) -> Opened:

@@ -1,7 +1,6 @@
 """JPEG 2000, as a .jp2 file or a bare codestream."""
 
 from contextlib import suppress
-from dataclasses import replace
 from math import ceil, prod
 from typing import IO
 
@@ -49,8 +48,8 @@ def open_jpeg_2000(stream: IO[bytes], request: Request) -> Opened:
 
     def decode() -> Decoded:
         if suits_pillow:
-            decoded = _decode_shrunk(stream, size, replace(request, bit_depth=16))  # it scales deep gray to 16 bits
-            return replace(decoded, colour=profile, orientation=orientation)
+            decoded = _decode_shrunk(stream, size, request._replace(bit_depth=16))  # it scales deep gray to 16 bits
+            return decoded._replace(colour=profile, orientation=orientation)
         array = run_codec("jpeg2k_decode", stream, numthreads=min(usable_cores(), _MOST_THREADS))
         converted = ColourCodes() if profile else None  # imagecodecs applies the profile itself
         return from_samples(Samples(array, converted, orientation, bits), request.bit_depth)
@@ -66,7 +65,7 @@ def _decode_shrunk(stream: IO[bytes], size: tuple[int, int], request: Request) -
         with suppress(OSError):  # this file may hold fewer sizes
             image.load()
             image.reduce = 0  # type: ignore[method-assign, assignment]
-            return replace(open_header(image, request).decode(), full_size=size, shrunk_by=2**halvings)
+            return open_header(image, request).decode()._replace(full_size=size, shrunk_by=2**halvings)
         image = pillow_header(_PLUGIN, stream)
     return open_header(image, request).decode()
 

@@ -2,7 +2,6 @@
 
 import io
 from contextlib import suppress
-from dataclasses import replace
 from math import prod
 from typing import IO
 
@@ -40,7 +39,7 @@ def open_jpeg_xl(stream: IO[bytes], request: Request) -> Opened:
         if was_jpeg and header.has_profile:  # the original JPEG has the profile, even where libjxl is out of reach
             with suppress(RuntimeError, ValueError):  # editing the metadata can make it impossible to rebuild
                 jpeg = open_jpeg(io.BytesIO(run_codec("jpegxl_decode_jpeg", stream)), request)
-                return replace(jpeg.decode(), orientation=header.orientation)
+                return jpeg.decode()._replace(orientation=header.orientation)
         return from_samples(_samples(stream, header), request.bit_depth)
 
     return Opened(header.size, samples + prod(header.size), decode)  # libjxl may hold four bytes a sample

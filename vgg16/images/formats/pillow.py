@@ -41,7 +41,7 @@ def open_header(image: Image.Image, request: Request, colour: Colour = None, not
             image.close()  # frees its pixels before another thread takes their share
         return decoded
 
-    return replace(opened, decode=decode)
+    return opened._replace(decode=decode)
 
 
 def open_image(image: Image.Image, request: Request, colour: Colour = None, noted_bits: int | None = None) -> Opened:

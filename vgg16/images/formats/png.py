@@ -6,7 +6,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from math import prod
 from typing import IO
 
@@ -47,7 +46,7 @@ def open_png(stream: IO[bytes], request: Request) -> Opened:
         except ValueError:  # notes may follow the pixels too
             return _open_without_notes(stream, request).decode()
 
-    return replace(opened, decode=decode)
+    return opened._replace(decode=decode)
 
 
 def _open_as_it_is(stream: IO[bytes], request: Request, profile: bytes | None = None) -> Opened:

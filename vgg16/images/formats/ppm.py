@@ -1,6 +1,5 @@
 """PPM and PGM, whose header gives the value of white."""
 
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -17,7 +16,7 @@ def open_ppm(stream: IO[bytes], request: Request) -> Opened:
     image = pillow_header("PIL.PpmImagePlugin.PpmImageFile", stream)
     [tile] = image.tile
     if tile.args not in ("I;16B", ("RGB", 65535)) or tile.codec_name == "ppm_plain":
-        return open_header(image, replace(request, bit_depth=16))  # Pillow scales deep gray to 65,535
+        return open_header(image, request._replace(bit_depth=16))  # Pillow scales deep gray to 65,535
 
     # A white of 65,535 may only name the container, as cameras use it.
     shape = image.height, image.width, len(image.getbands())

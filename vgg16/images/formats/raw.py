@@ -1,7 +1,6 @@
 """Camera RAW, from the camera's own preview if that is large enough, and otherwise from the sensor's data."""
 
 import io
-from dataclasses import replace
 from math import prod
 from typing import IO, Any
 
@@ -63,10 +62,10 @@ def _open_preview(raw: Any, request: Request) -> Opened | None:
     def decode() -> Decoded:
         decoded = preview.decode()
         if is_turned:
-            return replace(decoded, orientation=None)
-        return decoded if orientation == 1 else replace(decoded, orientation=orientation)
+            return decoded._replace(orientation=None)
+        return decoded if orientation == 1 else decoded._replace(orientation=orientation)
 
-    return replace(preview, decode=decode)
+    return preview._replace(decode=decode)
 
 
 def _open_sensor(raw: Any, request: Request) -> Opened:
