@@ -43,8 +43,9 @@ def file_of(source: object) -> str | None:
 
 
 def require_several(sources: object) -> None:
-    """A path or bytes can be iterated too, and would give an error for each character."""
-    if isinstance(sources, str | bytes | os.PathLike):
+    """One image can be iterated too, and would give a result for each of its characters, rows or lines."""
+    is_one_array = isinstance(sources, np.ndarray) and sources.ndim == 3 and sources.shape[-1] in (1, 3, 4)
+    if is_one_array or isinstance(sources, str | bytes | os.PathLike | Image.Image | io.RawIOBase | io.BufferedIOBase):
         raise UsageError("expected a list or other iterable of images, not a single one")
 
 

@@ -1,6 +1,5 @@
 """The classifier that users hold."""
 
-import io
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +10,6 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image
 
 from vgg16.engines.choice import make_engine
 from vgg16.engines.protocol import Arrays
@@ -287,7 +285,6 @@ class Classifier:
             return image
 
         require_several(images)
-        _refuse_one_image(images)
         if isinstance(images, list) and len(images) == 1:  # a live pipeline has a shorter way for this
             return pipeline.stream([counted(images[0])], job)
         self._verify_if_hidden_by(length_hint(images))
@@ -298,13 +295,6 @@ class Classifier:
         if images >= _IMAGES_THAT_HIDE_A_CHECK and not self._verified.is_set():
             self._engine.verify()
             self._verified.set()
-
-
-def _refuse_one_image(images: object) -> None:
-    """An array would be taken row by row and an open file line by line, with a result for each."""
-    is_one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[-1] in (1, 3, 4)
-    if is_one_array or isinstance(images, Image.Image | io.RawIOBase | io.BufferedIOBase):
-        raise UsageError("expected a list or other iterable of images, not a single one")
 
 
 def _stacked(ours: dict[str, str], views: list[View], outputs: list[Arrays]) -> Arrays:
