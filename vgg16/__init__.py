@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from vgg16.weights import Weights as Weights
     from vgg16.weights import load_weights as load_weights
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULE_OF = {
     "Architecture": "model.architecture",
