@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# TensorFlow has no build for the latest Python, so use the one in .python-version if it is installed.
+PINNED := python$(shell cat .python-version)
+PYTHON ?= $(shell $(PINNED) -c "" 2>/dev/null && echo $(PINNED) || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 PROJECT := pyproject.toml $(wildcard labels/*)

@@ -34,6 +34,16 @@ def test_no_folder_shadows_a_public_name_and_each_function_documents_its_paramet
         assert [word for word in inspect.signature(public).parameters if f"{word}: " not in public.__doc__] == []
 
 
+@pytest.mark.parametrize("package", [vgg16, vgg16.plots, vgg16.distributed])
+def test_every_public_signature_can_be_read(package):
+    """`inspect` evaluates annotations, and raises NameError at a name that only the type checker imports."""
+    things = [getattr(package, name) for name in package.__all__]
+    members = [getattr(thing, name) for thing in things for name in vars(thing) if not name.startswith("_")]
+    for thing in things + list(filter(inspect.isfunction, members)):
+        if not (isinstance(thing, type) and issubclass(thing, Exception)):
+            assert str(inspect.signature(thing)).startswith("(")
+
+
 @pytest.mark.parametrize(("function", "settings"), [(Classifier, ClassifierSettings), (train, Settings)])
 def test_a_signature_shows_every_setting_with_its_default(function, settings):
     parameters = inspect.signature(function).parameters

@@ -69,7 +69,7 @@ def is_whole(folder: Path, version: str, thorough: bool = False) -> bool:
         if manifest["version"] != version:
             return False
         return all(_is_unharmed(folder / name, thorough, **facts) for name, facts in manifest["files"].items())
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):  # the manifest is missing or damaged
+    except OSError, ValueError, KeyError, TypeError, AttributeError:  # the manifest is missing or damaged
         return False
 
 

@@ -50,7 +50,7 @@ class MissingPackageError(Vgg16Error, ImportError):
     """A feature needs a package that isn't installed."""
 
     @classmethod
-    def from_failure(cls, error: ModuleNotFoundError) -> "MissingPackageError":
+    def from_failure(cls, error: ModuleNotFoundError) -> MissingPackageError:
         name = (error.name or "").partition(".")[0]
         text = f"this needs the package {name}, which is not installed; run `make install` or `pip install .`"
         if name in _PACKAGES_WITH_FEW_WHEELS:

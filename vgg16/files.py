@@ -12,8 +12,8 @@ from pathlib import Path
 
 from vgg16.errors import StorageError, UsageError
 
-PathLike = str | os.PathLike[str]
-Input = PathLike | int | None  # a path, an open file's descriptor, or no file at all
+type PathLike = str | os.PathLike[str]
+type Input = PathLike | int | None  # a path, an open file's descriptor, or no file at all
 
 # An output's unfinished copy is `.partial-NUMBER-NAME`, and its lock is `.partial-NUMBER.lock`.
 _WORKING_FILE = re.compile(r"\.partial-(\d+)(?:-.*|\.lock)", re.DOTALL)
@@ -35,7 +35,7 @@ def file_state(path: PathLike) -> list[int] | None:
     """Numbers that change whenever the file does, or None if it can't be reached."""
     try:
         status = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]  # `cp -p` can't put ctime back
 
@@ -61,7 +61,7 @@ def refuse_inputs(path: PathLike, inputs: Iterable[Input]) -> None:
     for source in inputs:
         try:
             is_output = source is not None and identity(source) == output
-        except (OSError, ValueError):  # an input that isn't there can't be lost
+        except OSError, ValueError:  # an input that isn't there can't be lost
             continue
         if is_output:
             raise UsageError(f"the output {path} is also an input; choose another name")

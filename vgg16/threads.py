@@ -29,11 +29,11 @@ def usable_cores() -> int:
 
     joblib knows the same, but importing it would add a fifth to the time of one photo.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # cgroup v2, then v1
         try:
             quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
-        except (OSError, ValueError):  # v2 writes "max" where there is no quota
+        except OSError, ValueError:  # v2 writes "max" where there is no quota
             continue
         if quota > 0 and period > 0:  # v1 writes -1
             return min(cores, ceil(quota / period))

@@ -9,7 +9,7 @@ import warnings
 
 from vgg16 import Classifier
 
-warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of any fork beside threads
+warnings.simplefilter("ignore", DeprecationWarning)  # Python warns of any fork beside threads
 weights, photo = sys.argv[1:]
 classifier, children = Classifier(weights), []
 first = threading.Thread(target=classifier.classify, args=[photo])

@@ -110,7 +110,7 @@ def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, files, cor
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr("vgg16.threads._CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     assert usable_cores() == cores
 
 

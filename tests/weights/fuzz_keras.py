@@ -56,6 +56,6 @@ for file in map(Path, sys.argv[2:]):
             case.write_bytes(damage(original, rng))
             try:
                 read_weights(case, ImportOptions("rgb-0-255", (64, 64)))
-            except (WeightsError, UsageError):
+            except WeightsError, UsageError:
                 refused += 1
 print(refused)

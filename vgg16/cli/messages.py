@@ -4,14 +4,11 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from vgg16.images.folders import passed_over_text
 from vgg16.model.groups import Group
 from vgg16.output.resuming import Changes
 from vgg16.text import printable
-
-T = TypeVar("T")
 
 
 def notice(text: str) -> None:
@@ -35,7 +32,7 @@ class ProgressBar:
 
             self._bar = tqdm(total=total, unit="image", leave=False, dynamic_ncols=True)
 
-    def over(self, items: Iterable[T]) -> Iterator[T]:
+    def over[T](self, items: Iterable[T]) -> Iterator[T]:
         try:
             for item in items:
                 yield item
@@ -55,7 +52,7 @@ class ProgressBar:
             yield
 
 
-def with_progress(items: Iterable[T], total: int) -> Iterator[T]:
+def with_progress[T](items: Iterable[T], total: int) -> Iterator[T]:
     return ProgressBar(total).over(items)
 
 

@@ -22,7 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster (`local` starts one); -o names a folder")
 
 
-def run(options: Namespace, task: "Classify | Embed", verb: str) -> int:
+def run(options: Namespace, task: Classify | Embed, verb: str) -> int:
     """Run `task` as `options` say, print a closing line that starts with `verb`, and return the exit status."""
     from vgg16.distributed import run_on_ray
 

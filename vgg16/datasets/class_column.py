@@ -12,7 +12,7 @@ from vgg16.errors import UsageError
 from vgg16.model.labels import Label, LabelFinder, whole_number
 
 # Gives the model's classes. It is called only to settle a doubt, so most mistakes are named before a model is loaded.
-Classes = Callable[[], Sequence[Label]]
+type Classes = Callable[[], Sequence[Label]]
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _LONG_COUNT = 10  # fewer numbers in a row can be one photo of each class

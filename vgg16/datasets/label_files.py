@@ -15,7 +15,7 @@ from vgg16.errors import UsageError
 from vgg16.files import PathLike, read_text
 
 # The file's column and the class's, each by its header or its position from 1: a pair, or "FILE,CLASS".
-Columns = str | Sequence[str | int]
+type Columns = str | Sequence[str | int]
 
 # LOC_val_solution.csv gives a class and four coordinates for each object in the photo.
 _OBJECTS = re.compile(r"(\S+( +-?[\d.]+){4}( +|$))+")

@@ -10,7 +10,7 @@ from vgg16.errors import UsageError
 from vgg16.files import PathLike
 from vgg16.images.folders import IMAGE_SUFFIXES, as_file_name, find_images
 
-Root = tuple[str, ...]  # the names in a folder's path
+type Root = tuple[str, ...]  # the names in a folder's path
 
 # A path that starts outside the folder of photos: on Unix, on a Windows drive or share, or as Kaggle's ../input does.
 _FROM_OUTSIDE = re.compile(r"(|~|\.\.|[A-Za-z]:)[/\\]")

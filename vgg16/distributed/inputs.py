@@ -104,7 +104,7 @@ def _is_unreadable(folder: str) -> bool:
     """True for a forbidden folder or a link to a missing drive, and False for one that was deleted."""
     try:
         os.scandir(folder).close()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return os.path.islink(folder)
     except OSError:
         return True
@@ -144,7 +144,7 @@ def _local_item(path: str) -> Item:
     try:
         name_status = os.lstat(path)
         status = os.stat(path) if stat.S_ISLNK(name_status.st_mode) else name_status
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return Item(path, key)
     if not stat.S_ISREG(status.st_mode):
         return Item(path, key)
@@ -159,7 +159,7 @@ def _list_store(uri: str, inputs: Inputs) -> None:
     scheme = uri.partition("://")[0]
     try:
         store, top = fs.FileSystem.from_uri(uri)
-    except (OSError, ArrowException):
+    except OSError, ArrowException:
         # PyArrow's message quotes the URI, keys and all.
         raise UsageError(f"can't open the {scheme}:// location; check its form, region and endpoint") from None
     try:

@@ -97,7 +97,7 @@ class PartFolder:
             digest = _digest(file.read_bytes())
             try:
                 entries = [Entry(*entry) for entry in json.loads((self._records / digest).read_bytes())]
-            except (FileNotFoundError, ValueError, TypeError):
+            except FileNotFoundError, ValueError, TypeError:
                 by_written_path = by_written_path or {self.layout.written_path(item.path): item for item in items}
                 entries = self._infer_entries(file, by_written_path)
             parts.append(Part(file, number, digest, entries))

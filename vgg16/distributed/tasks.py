@@ -78,4 +78,4 @@ class Embed:
         return data, failed
 
 
-Task = Classify | Embed
+type Task = Classify | Embed

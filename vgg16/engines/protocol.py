@@ -8,7 +8,7 @@ import numpy as np
 from vgg16.errors import UsageError
 from vgg16.model.architecture import STRIDE
 
-Arrays = dict[str, np.ndarray]  # by layer name
+type Arrays = dict[str, np.ndarray]  # by layer name
 
 
 class Engine(Protocol):

@@ -4,7 +4,7 @@ from typing import Any
 
 from vgg16.text import csv_line, html_table, printable, text_cell
 
-Scores = dict[str, Any]
+type Scores = dict[str, Any]
 
 _COLUMNS = ("Precision", "Recall", "Images", "Class")
 

@@ -39,7 +39,7 @@ def _transform(profile: bytes, mode: str) -> Any:
             "RGB",
             flags=ImageCms.Flags.NOCACHE,  # the one-pixel cache is not safe across threads
         )
-    except (ImageCms.PyCMSError, OSError):
+    except ImageCms.PyCMSError, OSError:
         return None
     # A profile's name proves nothing, so see what it does to a spread of colours.
     grid = np.stack(np.meshgrid(*[np.arange(0, 256, 15, dtype=np.uint8)] * 3), axis=-1).reshape(1, -1, 3)

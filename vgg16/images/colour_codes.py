@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-Primaries = tuple[float, ...]  # the x and y of white, red, green and blue
+type Primaries = tuple[float, ...]  # the x and y of white, red, green and blue
 
 D65, DCI_WHITE = (0.3127, 0.3290), (0.314, 0.351)
 SRGB_PRIMARIES = (*D65, 0.640, 0.330, 0.300, 0.600, 0.150, 0.060)

@@ -6,7 +6,7 @@ from vgg16.images.picture import Picture
 from vgg16.images.resizing import Box, Window
 
 CROPS = ("center", "square", "squash", "pad")
-Sides = tuple[int, int]
+type Sides = tuple[int, int]
 
 _MAX_WHOLE_RATIO = 16  # longer strips are never scaled whole
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from vgg16.images.colour_codes import ColourCodes
 
-Colour = bytes | ColourCodes | None  # an ICC profile, codes, or nothing, which means sRGB
+type Colour = bytes | ColourCodes | None  # an ICC profile, codes, or nothing, which means sRGB
 
 
 class Request(NamedTuple):

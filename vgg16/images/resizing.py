@@ -10,8 +10,8 @@ from vgg16.kernels import host, jit
 from vgg16.kernels.signature import Signature
 from vgg16.kernels.targets import Target
 
-Box = tuple[float, float, float, float]
-Window = tuple[int, int, int, int]  # left, top, right, bottom
+type Box = tuple[float, float, float, float]
+type Window = tuple[int, int, int, int]  # left, top, right, bottom
 
 WEIGHT_BITS = 22  # of Pillow's fixed-point weights
 STRIP = 32  # bytes of a row that are resized downwards together

@@ -25,7 +25,7 @@ class NamedSource:
     fetch: Callable[[], bytes | str]
 
 
-Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource | Picture
+type Source = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | NamedSource | Picture
 
 
 def path_of(source: object) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from math import prod
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from vgg16.model.groups import groups_for
 from vgg16.threads import import_late, no_fork, usable_cores
 from vgg16.weights import Weights, WeightsSource, load_weights
 from vgg16.weights.model import FAMILIAR
-
-T = TypeVar("T")
 
 _IMAGES_THAT_HIDE_A_CHECK = 32  # checking the cached weights takes as long as two or three images
 
@@ -104,7 +102,7 @@ class Classifier:
     @classmethod
     def with_settings(
         cls, weights: WeightsSource, settings: ClassifierSettings, expected_images: int = 0
-    ) -> "Classifier":
+    ) -> Classifier:
         """The same as the constructor, for options that travel together, such as another classifier's `settings`."""
         return cls(weights, expected_images=expected_images, **asdict(settings))
 
@@ -125,7 +123,7 @@ class Classifier:
         """Whether results say when an image is unlike every class, as those of a trained model do."""
         return FAMILIAR in self.weights.arrays
 
-    def live(self) -> "Classifier":
+    def live(self) -> Classifier:
         """A twin on the same engine, for images that arrive when they please, as from a pipe or a server's clients.
 
         Each result comes as soon as it is ready, however long the next image takes to arrive, since another thread
@@ -167,7 +165,7 @@ class Classifier:
         """
         return (result for result, _ in self.classify_with_previews(images, None))
 
-    def classify_with_previews(
+    def classify_with_previews[T](
         self, images: Iterable[Source], preview: Callable[[Picture], T] | None
     ) -> Iterator[tuple[Result, T | None]]:
         """Like `classify_many`, but pairs each result with `preview(picture)`, such as a thumbnail.
@@ -278,7 +276,7 @@ class Classifier:
         else:
             list(self.layer_outputs([blank], [self.weights.architecture.feature_layer]))
 
-    def _stream(self, pipeline: Pipeline, images: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+    def _stream[T](self, pipeline: Pipeline, images: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         def counted(image: Source) -> Source:
             self._images_seen += 1
             self._verify_if_hidden_by(self._images_seen)

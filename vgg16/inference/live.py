@@ -9,7 +9,7 @@ from math import ceil
 from queue import SimpleQueue
 
 from vgg16.images.sources import Source, path_of
-from vgg16.inference.pipeline import Job, Outcome, Pipeline, T, Task, take
+from vgg16.inference.pipeline import Job, Outcome, Pipeline, Task, take
 
 _BATCHES_AHEAD = 3  # of a caller's images, for each thread
 
@@ -73,10 +73,10 @@ class LivePipeline(Pipeline):
     line: _Line
 
     @classmethod
-    def like(cls, plain: Pipeline) -> "LivePipeline":
+    def like(cls, plain: Pipeline) -> LivePipeline:
         return cls(plain.engine, plain.threads, plain.batch_size, plain.bit_depth, _Line(plain.threads))
 
-    def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+    def stream[T](self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Another thread waits for the sources, so that no outcome is held back until the next one arrives."""
         size = self.batch_size if job.one_view else 1
         coming: SimpleQueue[Future[Outcome[T]] | BaseException | None] = SimpleQueue()

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import ceil
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,16 +18,16 @@ from vgg16.images.picture import Picture
 from vgg16.images.sources import Source, path_of, read_stream
 from vgg16.inference.protocols import View
 
-T = TypeVar("T")
-Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # given items and their number, passes them on as it counts
-_Taken = Source | ImageError
+# Given items and their number, it passes them on as it counts.
+type Progress = Callable[[Iterable[Any], int], Iterable[Any]]
+type _Taken = Source | ImageError
 
 _USUAL_PIXELS = 224 * 224  # a batch holds batch_size of these, and so fewer of a larger view
 _MOST_OUTPUT_FLOATS = 4_000_000
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class Job[T]:
     """What to do with each picture. The functions run on worker threads, and may raise ImageError."""
 
     short_side: int  # the largest that `views` scales to
@@ -39,7 +39,7 @@ class Job(Generic[T]):
 
 
 @dataclass
-class Outcome(Generic[T]):
+class Outcome[T]:
     """What a job made of one image, or else the reason that the image couldn't be used."""
 
     path: str | None
@@ -65,11 +65,11 @@ class Pipeline:
     batch_size: int
     bit_depth: int | None
 
-    def with_output_size(self, floats: int) -> "Pipeline":
+    def with_output_size(self, floats: int) -> Pipeline:
         """The same pipeline, with batches small enough for this many floats of output an image."""
         return replace(self, batch_size=max(1, min(self.batch_size, _MOST_OUTPUT_FLOATS // floats)))
 
-    def stream(self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
+    def stream[T](self, sources: Iterable[Source], job: Job[T]) -> Iterator[Outcome[T]]:
         """Each thread decodes and runs its own batches. Fewer images than threads share the threads."""
         size = self.batch_size if job.one_view else 1
         intake = (take(source, job.short_side, self.bit_depth) for source in sources)
@@ -92,7 +92,7 @@ class Pipeline:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _process(self, batch: list[_Taken], job: Job[T], threads: int) -> list[Outcome[T]]:
+    def _process[T](self, batch: list[_Taken], job: Job[T], threads: int) -> list[Outcome[T]]:
         tasks = [Task(source, job, Outcome(path_of(source))) for source in batch]
         self._complete([task for task in tasks if self._prepare(task)], job.layers, threads)
         return [task.outcome for task in tasks]

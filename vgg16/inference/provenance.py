@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from vgg16 import __version__
 from vgg16.inference.classifier import Classifier
 
-Provenance = dict[str, Any]  # of JSON values
+type Provenance = dict[str, Any]  # of JSON values
 
 # Weights that are held in memory are read through for their fingerprint, which is too slow to repeat for each call.
 _fingerprints: WeakKeyDictionary[Classifier, str] = WeakKeyDictionary()

@@ -20,7 +20,7 @@ from vgg16.inference.classifier import Classifier
 from vgg16.inference.pipeline import Outcome
 
 # Given the paths that the store lacks, yields in order each photo's values by kind. All of them are kept.
-Compute = Callable[[list[str]], Iterable[Outcome[dict[str, bytes]]]]
+type Compute = Callable[[list[str]], Iterable[Outcome[dict[str, bytes]]]]
 
 _SCHEMA = """
 PRAGMA page_size = 32768;
@@ -59,7 +59,7 @@ class Store:
                 self.problem = None
                 self._connect()
 
-    def __enter__(self) -> "Store":
+    def __enter__(self) -> Store:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:

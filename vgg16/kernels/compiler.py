@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _CODE_MODEL = {"codemodel": "small", "reloc": "pic"} if sys.platform == "linux" else {}
 
 
-def object_code(specification: "Specification", name: str) -> bytes:
+def object_code(specification: Specification, name: str) -> bytes:
     """An object file that holds the kernel as a function called `name`."""
     machine = target_machine(specification.target)
     module = optimised(specification, machine)
@@ -46,7 +46,7 @@ def link(object_file: bytes, name: str) -> int:
     return loader.get_function_address(name)
 
 
-def optimised(specification: "Specification", machine: Any) -> Any:
+def optimised(specification: Specification, machine: Any) -> Any:
     """The kernel as an LLVM module, optimised for `machine`."""
     module = binding.parse_assembly(pkgutil.resolve_name(specification.writer)(specification))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -87,7 +87,7 @@ def kernel_if_possible(specification: Specification) -> Kernel | None:
     """For work that a library can do too, and that must go on where the cache is read-only."""
     try:
         return kernel(specification)
-    except (StorageError, OSError):
+    except StorageError, OSError:
         return None
 
 

@@ -18,7 +18,7 @@ _ELEMENTS: dict[type, Any] = {np.float32: F32, np.uint8: U8, np.int16: I16, np.i
 class Value:
     """A scalar or a vector. Python numbers in arithmetic take its type."""
 
-    def __init__(self, code: "Function", raw: Any) -> None:
+    def __init__(self, code: Function, raw: Any) -> None:
         self.code, self.raw = code, raw
 
     @property
@@ -29,97 +29,97 @@ class Value:
     def element(self) -> Any:
         return getattr(self.raw.type, "element", self.raw.type)
 
-    def like(self, other: "Value | float") -> "Value":
+    def like(self, other: Value | float) -> Value:
         """A Python number as a constant of this value's type. Another value is returned as it is."""
         return other if isinstance(other, Value) else self.code.constant(other, self.element, self.lanes)
 
-    def _binary(self, other: "Value | float", on_integers: str, on_floats: str = "") -> "Value":
+    def _binary(self, other: Value | float, on_integers: str, on_floats: str = "") -> Value:
         operation = getattr(self.code.builder, on_floats if self.element == F32 else on_integers)
         return Value(self.code, operation(self.raw, self.like(other).raw))
 
-    def __add__(self, other: "Value | float") -> "Value":
+    def __add__(self, other: Value | float) -> Value:
         return self._binary(other, "add", "fadd")
 
-    def __sub__(self, other: "Value | float") -> "Value":
+    def __sub__(self, other: Value | float) -> Value:
         return self._binary(other, "sub", "fsub")
 
-    def __mul__(self, other: "Value | float") -> "Value":
+    def __mul__(self, other: Value | float) -> Value:
         return self._binary(other, "mul", "fmul")
 
-    def __truediv__(self, other: "Value | float") -> "Value":
+    def __truediv__(self, other: Value | float) -> Value:
         return self._binary(other, "", "fdiv")
 
-    def __floordiv__(self, other: "Value | int") -> "Value":
+    def __floordiv__(self, other: Value | int) -> Value:
         return self._binary(other, "udiv")
 
-    def __mod__(self, other: "Value | int") -> "Value":
+    def __mod__(self, other: Value | int) -> Value:
         return self._binary(other, "urem")
 
-    def __lshift__(self, other: int) -> "Value":
+    def __lshift__(self, other: int) -> Value:
         return self._binary(other, "shl")
 
-    def __rshift__(self, other: int) -> "Value":
+    def __rshift__(self, other: int) -> Value:
         return self._binary(other, "lshr")
 
-    def __and__(self, other: int) -> "Value":
+    def __and__(self, other: int) -> Value:
         return self._binary(other, "and_")
 
-    def __or__(self, other: "Value") -> "Value":
+    def __or__(self, other: Value) -> Value:
         return self._binary(other, "or_")
 
-    def compare(self, operator: str, other: "Value | float") -> "Value":
+    def compare(self, operator: str, other: Value | float) -> Value:
         builder = self.code.builder
         on_floats = builder.fcmp_unordered if operator == "!=" else builder.fcmp_ordered
         compare = on_floats if self.element == F32 else builder.icmp_signed
         return Value(self.code, compare(operator, self.raw, self.like(other).raw))
 
-    def at_least(self, other: "Value | float") -> "Value":
+    def at_least(self, other: Value | float) -> Value:
         """The larger of the two. A NaN in `self` survives, so that overflow is noticed later."""
         return self.compare("<", other).choose(self.like(other), self)
 
-    def at_most(self, other: "Value | float") -> "Value":
+    def at_most(self, other: Value | float) -> Value:
         return self.compare(">", other).choose(self.like(other), self)
 
-    def choose(self, if_true: "Value", if_false: "Value") -> "Value":
+    def choose(self, if_true: Value, if_false: Value) -> Value:
         """One of two values, by the result of a comparison and without a branch."""
         return Value(self.code, self.code.builder.select(self.raw, if_true.raw, if_false.raw))
 
-    def times_plus(self, factor: "Value | float", addend: "Value | float") -> "Value":
+    def times_plus(self, factor: Value | float, addend: Value | float) -> Value:
         """self × factor + addend, in one instruction where the CPU has it."""
         return self.code.call(f"llvm.fmuladd.v{self.lanes}f32", self.raw.type, self, *map(self.like, (factor, addend)))
 
-    def sqrt(self) -> "Value":
+    def sqrt(self) -> Value:
         return self.code.call("llvm.sqrt", self.raw.type, self)
 
-    def pinned(self) -> "Value":
+    def pinned(self) -> Value:
         """The same vector, computed at this point. Left free, LLVM reorders work until registers spill."""
         if not (register := {"x86_64": "v", "aarch64": "w"}.get(self.code.target.family)):
             return self
         signature, constraints = ir.FunctionType(self.raw.type, [self.raw.type]), f"={register},0,~{{memory}}"
         return Value(self.code, self.code.builder.asm(signature, "", constraints, [self.raw], side_effect=True))
 
-    def _cast(self, operation: str, element: Any) -> "Value":
+    def _cast(self, operation: str, element: Any) -> Value:
         return Value(self.code, getattr(self.code.builder, operation)(self.raw, _type(element, self.lanes)))
 
-    def to_float(self) -> "Value":
+    def to_float(self) -> Value:
         return self._cast("sitofp", F32)
 
-    def widen(self, element: Any = I32) -> "Value":
+    def widen(self, element: Any = I32) -> Value:
         return self._cast("zext" if self.element == U8 else "sext", element)
 
-    def narrow(self, element: Any) -> "Value":
+    def narrow(self, element: Any) -> Value:
         return self._cast("trunc", element)
 
-    def bits_as(self, element: Any) -> "Value":
+    def bits_as(self, element: Any) -> Value:
         lanes = self.lanes * _bits(self.element) // _bits(element)
         return Value(self.code, self.code.builder.bitcast(self.raw, _type(element, lanes)))
 
-    def shuffle(self, other: "Value", picks: Sequence[int]) -> "Value":
+    def shuffle(self, other: Value, picks: Sequence[int]) -> Value:
         """Lanes of this vector followed by `other`, by number."""
         mask = ir.Constant(ir.VectorType(I32, len(picks)), list(picks))
         return Value(self.code, self.code.builder.shuffle_vector(self.raw, other.raw, mask))
 
-    def splat(self, lanes: int) -> "Value":
+    def splat(self, lanes: int) -> Value:
         empty = ir.Constant(ir.VectorType(self.raw.type, 1), ir.Undefined)
         single = Value(self.code, self.code.builder.insert_element(empty, self.raw, I32(0)))
         return single.shuffle(single, [0] * lanes)
@@ -128,14 +128,14 @@ class Value:
 class Pointer:
     """An address whose offsets count elements."""
 
-    def __init__(self, code: "Function", raw: Any, element: Any) -> None:
+    def __init__(self, code: Function, raw: Any, element: Any) -> None:
         self.code, self.raw, self.element = code, raw, element
 
-    def __add__(self, offset: Value | int) -> "Pointer":
+    def __add__(self, offset: Value | int) -> Pointer:
         address = self.code.builder.gep(self.raw, [self.code.index(offset).raw], source_etype=self.element)
         return Pointer(self.code, address, self.element)
 
-    def of(self, element: Any) -> "Pointer":
+    def of(self, element: Any) -> Pointer:
         """The same address, holding another type of element."""
         return Pointer(self.code, self.raw, element)
 

@@ -9,8 +9,8 @@ from typing import Literal
 
 from vgg16.errors import UsageError, require_choice, require_within
 
-Shape = tuple[int, ...]
-Kind = Literal[
+type Shape = tuple[int, ...]
+type Kind = Literal[
     "input", "conv", "pool", "lrn", "add", "sigmoid", "concat", "average", "max", "features", "moments", "dense"
 ]
 
@@ -223,7 +223,7 @@ class Architecture:
                 wanted.update(layer.sources)
         return needed[::-1]
 
-    def _add_first_block(self, table: "_Table", channels: int) -> None:
+    def _add_first_block(self, table: _Table, channels: int) -> None:
         if self.name == "dfrnn":
             # h_t = W * (U * X + s(h_1) + ... + s(h_{t-1})), with a ReLU on the last step
             total = table.conv("conv1_u", channels, relu=False)

@@ -77,7 +77,7 @@ class LineFormat(Format):
         return self.file_start if is_new_file else ""
 
     @classmethod
-    def fitting(cls, lines: list[str]) -> "LineFormat":
+    def fitting(cls, lines: list[str]) -> LineFormat:
         """The format that reads these lines of a whole, unedited file, whose options aren't known."""
         return cls(top_k=1)
 

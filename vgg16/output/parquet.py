@@ -56,7 +56,7 @@ class Parquet(Format):
         return path.encode(errors="backslashreplace").decode()  # Parquet text must be valid UTF-8
 
 
-def embeddings_table(embeddings: Sequence["Embedding"]) -> Any:
+def embeddings_table(embeddings: Sequence[Embedding]) -> Any:
     """A PyArrow table of `path`, `error` and `features`, with `provenance` as JSON in its schema's metadata."""
     import pyarrow as pa
 

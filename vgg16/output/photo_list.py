@@ -9,7 +9,7 @@ from vgg16.files import PathLike, replacing
 from vgg16.output.formats import Csv
 from vgg16.text import csv_line, text_cell
 
-Rows = Iterable[Sequence[str | float | None]]  # each starts with a photo's path
+type Rows = Iterable[Sequence[str | float | None]]  # each starts with a photo's path
 
 
 def check_csv_name(path: PathLike) -> None:

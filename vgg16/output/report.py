@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import IO
 
@@ -174,8 +174,7 @@ def write_listing(
         except ImageError as error:
             return result, None, f"{note} (no picture: {error})".lstrip()
 
-    waiting = iter(rows)
     with open_report(path, labels, title) as report, ThreadPoolExecutor(usable_cores()) as pool:
-        while batch := list(islice(waiting, _ROWS_AT_ONCE)):
+        for batch in batched(rows, _ROWS_AT_ONCE, strict=False):
             for result, jpeg, note in pool.map(with_thumbnail, batch):
                 report.add(result, jpeg, note)

@@ -10,7 +10,7 @@ from typing import Any
 from vgg16.errors import UsageError
 from vgg16.files import PathLike, replacing
 
-States = dict[str, list[int] | None]  # each input's file_state, by its absolute path as it is written
+type States = dict[str, list[int] | None]  # each input's file_state, by its absolute path as it is written
 
 
 def settings_file(output: PathLike) -> Path:
@@ -66,5 +66,5 @@ def recorded_states(output: PathLike) -> States:
     try:
         with open(states_file(output), "rb") as file:
             return dict(map(json.loads, file))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}

@@ -97,6 +97,6 @@ def _fonts() -> list[tuple[str, FT2Font]]:
     for name in names:
         try:
             fonts.append((name, FT2Font(files[name])))
-        except (OSError, RuntimeError):  # uninstalled since matplotlib listed it
+        except OSError, RuntimeError:  # uninstalled since matplotlib listed it
             continue
     return fonts

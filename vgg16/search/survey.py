@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from vgg16.inference.results import Result
 from vgg16.inference.store import Store, kind_for
 from vgg16.search.likeness import likeness_layers, likeness_vector, vector_of
 
-Photos = PathLike | Iterable[PathLike]
+type Photos = PathLike | Iterable[PathLike]
 
 _STORED_TYPE = np.float16  # three digits are more than the engine's own
 _ROWS_A_CHUNK = 500
@@ -61,7 +61,7 @@ class Survey:
     def _chunks(self, kind: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         with Store(self._uses_store) as store:
             values = store.values(kind, self.paths, self._compute)
-            while chunk := list(islice(values, _ROWS_A_CHUNK)):
+            for chunk in batched(values, _ROWS_A_CHUNK, strict=False):
                 good = {}
                 for position, value in chunk:
                     if isinstance(value, str):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from vgg16.errors import ImageError, UsageError, require_within
 from vgg16.images.decoders import open_file
@@ -20,8 +20,6 @@ from vgg16.model.groups import groups_for
 from vgg16.model.summary import summarise
 from vgg16.server.limits import MAX_EMBEDDING_VALUES, Limits, Refusal
 from vgg16.threads import usable_cores
-
-T = TypeVar("T")
 
 _QUICK_PIXELS = 4_000_000  # decoding up to this many takes about as long as the network does
 
@@ -68,7 +66,7 @@ class Service:
             "classes": [{"index": i, "id": label.id, "label": label.name} for i, label in enumerate(weights.labels)],
         }
 
-    def run(self, work: Callable[[Any], T], data: bytes, needs_picture: bool) -> T:
+    def run[T](self, work: Callable[[Any], T], data: bytes, needs_picture: bool) -> T:
         """Give `work` the image. A large one is decoded apart, where no batch has to wait for it."""
         if self._decoding_cost(data) > _QUICK_PIXELS or needs_picture:
             return self._apart.submit(lambda: work(self.classifier.picture_of(data))).result()

@@ -44,7 +44,7 @@ class Intake:
         """
         received = 0
 
-        async def chunks() -> AsyncGenerator[bytes, None]:
+        async def chunks() -> AsyncGenerator[bytes]:
             nonlocal received
             async for chunk in request.stream():
                 received += len(chunk)
@@ -80,7 +80,7 @@ class Intake:
             raise Refusal(503, f"the queue is full, at {self._limits.max_queue} images; try again shortly")
 
 
-async def _read(request: Request, chunks: AsyncGenerator[bytes, None], known: Collection[str]) -> Upload:
+async def _read(request: Request, chunks: AsyncGenerator[bytes], known: Collection[str]) -> Upload:
     pairs = request.query_params.multi_items()
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return Upload(b"".join([chunk async for chunk in chunks]), None, _options(pairs, known))

@@ -25,7 +25,7 @@ class Features(NamedTuple):
     rows_a_photo: int = 1
 
     @property
-    def originals(self) -> "Features":
+    def originals(self) -> Features:
         step = slice(None, None, self.rows_a_photo)
         return Features(self.rows[step], self.truths[step], self.photos[step])
 

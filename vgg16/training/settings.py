@@ -67,7 +67,7 @@ class Settings:
     def __post_init__(self) -> None:
         ClassifierSettings(self.engine, self.crop, threads=self.threads, bit_depth=self.bit_depth)  # raises if wrong
 
-    def resolved(self) -> "Settings":
+    def resolved(self) -> Settings:
         """Checked, and with the method's defaults filled in."""
         require_choice("the method", self.method, METHODS)
         if self.size is not None:

@@ -20,7 +20,7 @@ from vgg16.weights.steps import ForeignModel
 _FETCH_AGAIN = "download it again, or leave out the weights option to use the default weights"
 _LONGEST_REASON = 160  # characters; a reason may quote names from the file, which can be of any length
 
-Reader = Callable[[Path, bool], Weights | ForeignModel]  # takes the file, and whether shapes alone are wanted
+type Reader = Callable[[Path, bool], Weights | ForeignModel]  # takes the file, and whether shapes alone are wanted
 
 
 def read_weights(file: Path, options: ImportOptions = NO_OPTIONS) -> Weights:

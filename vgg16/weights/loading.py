@@ -14,7 +14,7 @@ from vgg16.weights import download, stored
 from vgg16.weights.model import Weights
 from vgg16.weights.options import NO_OPTIONS, ImportOptions, import_options
 
-WeightsSource = Weights | PathLike | None
+type WeightsSource = Weights | PathLike | None
 
 _LOCAL_FILES = ("weights/vgg16.npy", "vgg16.npy")
 

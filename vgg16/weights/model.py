@@ -19,7 +19,7 @@ from vgg16.model.labels import Label
 if TYPE_CHECKING:
     from vgg16.weights.options import ImportOptions
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 OXFORD_MEAN = (103.939, 116.779, 123.68)
 MAX_FILE_BYTES = 4 << 30  # of arrays, once they are unpacked
 # Fields that format version 1 lacks. At these values they are left out, which keeps earlier fingerprints.
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
     """Where weights that are mapped from the cache came from."""
 
     file: Path | None  # the user's file; None for the default weights and those that another machine sent
-    options: "ImportOptions"
+    options: ImportOptions
     folder: Path
     fingerprint: str
     mapped: cache.MappedArrays
@@ -55,7 +55,7 @@ class Weights(Mapping[str, Pair]):
     # Set by the cache alone, so that dataclasses.replace() gives weights with no claim on an entry.
     origin: Origin | None = field(default=None, init=False)
     # Set by `borrowing` alone: weights whose packed layers an engine may use for the arrays that the two share.
-    lender: "Weights | None" = field(default=None, init=False)
+    lender: Weights | None = field(default=None, init=False)
 
     def __getitem__(self, name: str) -> Pair:
         return self.arrays[name]
@@ -86,7 +86,7 @@ class Weights(Mapping[str, Pair]):
         """The cache entry, beside which an engine may keep its own form of the weights. None once it is removed."""
         return self.origin.folder if self.origin and self.origin.folder.is_dir() else None
 
-    def borrowing(self, lender: "Weights") -> "Weights":
+    def borrowing(self, lender: Weights) -> Weights:
         """The same weights, for a passing use. The native engine won't pack again what it has cached for `lender`."""
         borrower = replace(self)
         object.__setattr__(borrower, "lender", lender)
@@ -126,7 +126,7 @@ class Weights(Mapping[str, Pair]):
         return {"version": 1 if fits_version_1 else 2, **description}
 
     @classmethod
-    def from_description(cls, named: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> "Weights":
+    def from_description(cls, named: Mapping[str, np.ndarray], description: Mapping[str, Any]) -> Weights:
         """The reverse of `named_arrays` and `describe`. Raises WeightsError for a later format's description."""
         if description.get("version", 1) not in range(1, _NEWEST_FORMAT + 1):
             raise WeightsError(f"it has format version {description['version']}; upgrade vgg16-classify to open it")

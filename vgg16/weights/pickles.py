@@ -29,7 +29,7 @@ class Record:
     entries: dict  # if it is a kind of dictionary
     state: Any = None
 
-    def __new__(cls, *arguments: Any, **_keywords: Any) -> "Record":  # a pickle often skips __init__
+    def __new__(cls, *arguments: Any, **_keywords: Any) -> Record:  # a pickle often skips __init__
         record = super().__new__(cls)
         record.arguments, record.entries = arguments, {}
         return record
@@ -40,7 +40,7 @@ class Record:
     def __setitem__(self, key: Any, value: Any) -> None:
         self.entries[key] = value
 
-    def __call__(self, *arguments: Any) -> "Record":
+    def __call__(self, *arguments: Any) -> Record:
         return Record(*arguments)
 
     def extend(self, items: list) -> None:

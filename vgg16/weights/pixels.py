@@ -40,7 +40,7 @@ CONVENTIONS = {
 }
 
 
-def choose_convention(own_steps: Sequence["Step"], implied: str | None, given: str | None) -> str:
+def choose_convention(own_steps: Sequence[Step], implied: str | None, given: str | None) -> str:
     """What the model's input takes, ahead of its `own_steps` on the pixels. Raises UsageError if nobody says."""
     scaling = _step_that_expects_0_to_255(own_steps)
     if scaling is not None:
@@ -56,7 +56,7 @@ def choose_convention(own_steps: Sequence["Step"], implied: str | None, given: s
     )
 
 
-def fold_pixels(name: str, own_steps: Sequence["Step"], kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
+def fold_pixels(name: str, own_steps: Sequence[Step], kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
     """The first kernel and the mean that give the same outputs from BGR 0-255 minus that mean.
 
     The scale and the channel order fold into the kernel. The mean can't: the border is padded after it.
@@ -77,7 +77,7 @@ def fold_pixels(name: str, own_steps: Sequence["Step"], kernel: np.ndarray) -> t
     return kernel, tuple(round(float(value), 4) + 0.0 for value in mean)  # adding 0.0 turns -0.0 into 0.0
 
 
-def _step_that_expects_0_to_255(steps: Sequence["Step"]) -> "Step | None":
+def _step_that_expects_0_to_255(steps: Sequence[Step]) -> Step | None:
     """The step by which the pixels have been shrunk or centred as suits only those that nothing else has prepared.
 
     A normalisation that learnt a centre near 0 shrinks them too, but they may have come to it with a mean taken off.

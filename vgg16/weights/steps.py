@@ -10,7 +10,7 @@ import numpy as np
 from vgg16.errors import WeightsError
 from vgg16.model.architecture import CONFIGURATIONS
 
-StepKind = Literal[
+type StepKind = Literal[
     "reverse_channels",  # of the pixels: RGB to BGR, or back
     "scale",  # x * kernel + bias, with one value or one for each channel: rescaling, or batch normalisation
     "conv",  # kernel (rows, columns, in, out), not flipped, with a stride of 1 and zeros that keep the size

@@ -12,7 +12,7 @@ from vgg16.model.architecture import Architecture, Layer
 from vgg16.weights import Weights, WeightsSource, as_weights
 from vgg16.weights.model import OXFORD_MEAN, Pair
 
-Tensor = Any
+type Tensor = Any
 
 _PIXEL_UNIT = 64  # about the spread of pixel values
 
@@ -102,7 +102,7 @@ class Network:
         }
 
     @classmethod
-    def trained(cls, weights: Weights, dtype: str = "float32") -> "Network":
+    def trained(cls, weights: Weights, dtype: str = "float32") -> Network:
         """Return the network that `weights` describe, with `dtype` as the policy of its convolutions and pools."""
         return cls(weights.architecture, weights.mean, weights, dtype)
 

@@ -26,7 +26,7 @@ from vgg16.weights import Weights
 _LAST_SINGLE_BLOCK = 3
 _IMAGES_TOGETHER = 6
 
-_Outputs = Iterator[tuple[str, np.ndarray]]  # layers' names and outputs, each valid until the next is asked for
+type _Outputs = Iterator[tuple[str, np.ndarray]]  # layers' names and outputs, each valid until the next is asked for
 
 
 class _Step(NamedTuple):

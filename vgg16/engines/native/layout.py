@@ -10,7 +10,7 @@ from vgg16.kernels.signature import Signature
 from vgg16.kernels.targets import Target
 from vgg16.model.architecture import Layer
 
-Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
+type Tile = tuple[int, int]  # the rows and columns of output pixels that are computed together
 
 # The tile of each block of the network. Larger tiles multiply less but round worse, which matters more in later
 # layers. These also leave little waste on maps of 224, 112, 56, 28 and 14 pixels.
@@ -41,7 +41,7 @@ def round_up(count: int, multiple: int) -> int:
     return divide_up(count, multiple) * multiple
 
 
-def aligned_empty(size: int, dtype: "np.typing.DTypeLike" = np.float32) -> np.ndarray:
+def aligned_empty(size: int, dtype: np.typing.DTypeLike = np.float32) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two. A large one starts on a huge page."""
     length = size * np.dtype(dtype).itemsize
     unit = _HUGE_PAGE if length >= _HUGE_PAGE // 2 else 4 * LINE_FLOATS

@@ -37,7 +37,7 @@ from vgg16.kernels.targets import Target
 _BAND_ROWS = 8
 _LEAST_FLOATS = 12 << 20  # enough for VGG-16 at its usual size; pages that are never touched cost nothing
 
-_Call = Callable[[], object]
+type _Call = Callable[[], object]
 
 
 class Map(NamedTuple):

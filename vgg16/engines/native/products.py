@@ -16,7 +16,7 @@ from itertools import product
 from vgg16.engines.native.layout import CHUNK
 from vgg16.kernels.vector import I16, I32, Pointer, Value, Variable
 
-Sums = list[list[Variable]]  # by tile, then by vector of outputs
+type Sums = list[list[Variable]]  # by tile, then by vector of outputs
 
 
 def multiply_add(total: Value, left: Value, right: Value) -> Value:

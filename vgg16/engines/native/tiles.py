@@ -75,8 +75,8 @@ class TileKernel:
                 values = transforms.of_output(read_row(row * shrink))
                 if conv.pool:
                     below = transforms.of_output(read_row(row * shrink + 1))
-                    taller = list(map(Value.at_least, values, below))
-                    values = list(map(Value.at_least, taller[::2], taller[1::2]))
+                    taller = list(map(Value.at_least, values, below, strict=False))
+                    values = list(map(Value.at_least, taller[::2], taller[1::2], strict=False))
                 into = corner + output + self.result_row_stride * row
                 for column, value in enumerate(values):
                     output_value = (value + bias).at_least(0) if conv.relu else value + bias

@@ -23,12 +23,12 @@ _POINTS = {
 _NEIGHBOUR_CORRELATION = 0.85  # of activations, roughly; it tunes the rounding and bounds nothing
 
 
-def kernel_matrix(tile: "Tile") -> np.ndarray:
+def kernel_matrix(tile: Tile) -> np.ndarray:
     """The matrix that takes a kernel's nine taps to a tile's positions."""
     return np.kron(*map(_kernel_matrix, tile))
 
 
-def rounding_harm(tile: "Tile") -> np.ndarray:
+def rounding_harm(tile: Tile) -> np.ndarray:
     """The matrix H for which errors e in a kernel's positions add a variance of e·H·e to the outputs."""
     return np.kron(*map(_rounding_harm, tile))
 
@@ -51,7 +51,7 @@ def _rounding_harm(side: int) -> np.ndarray:
     return (outputs @ outputs.T) * (inputs @ correlations @ inputs.T)
 
 
-def of_input(values: list["Value"]) -> list["Value"]:
+def of_input(values: list[Value]) -> list[Value]:
     """Transform one row or column of pixels.
 
     Each position weights the pixels by the polynomial that vanishes at all the other points. The positions of
@@ -69,7 +69,7 @@ def of_input(values: list["Value"]) -> list["Value"]:
     return results
 
 
-def of_output(values: list["Value"]) -> list["Value"]:
+def of_output(values: list[Value]) -> list[Value]:
     """Transform one row or column back. Output i is the sum of each value times its point to the power i."""
     side = len(values) - 2
     pairs = list(zip(values[1:-1:2], values[2::2], strict=True))
@@ -97,7 +97,7 @@ def _finite_points(side: int) -> list[float]:
     return [0.0, *(sign * point for point in _POINTS[side] for sign in (1, -1))]
 
 
-def _weighted(factors: Sequence[float] | np.ndarray, values: Sequence["Value"]) -> "Value":
+def _weighted(factors: Sequence[float] | np.ndarray, values: Sequence[Value]) -> Value:
     """The sum of factor × value, begun from a factor of 1 where there is one, which saves a multiply."""
     terms = list(zip(factors, values, strict=True))
     ones, others = [term for term in terms if term[0] == 1], [term for term in terms if term[0] != 1]

@@ -34,7 +34,7 @@ def open_heic(stream: IO[bytes], request: Request) -> Opened:
     return in_full._replace(decode=decode)
 
 
-def _check_tiles(items: "Items") -> None:
+def _check_tiles(items: Items) -> None:
     """An interrupted copy ends early, or has zeros for what it lacks. libheif would paint over both in silence."""
     for tile in items.coded_tiles():
         if not tile:
@@ -43,7 +43,7 @@ def _check_tiles(items: "Items") -> None:
             raise ImageError("file is damaged or cut short (part of the picture is only zeros)")
 
 
-def _shrunk(image: Image.Image, items: "Items", colour: Colour, request: Request) -> Decoded | None:
+def _shrunk(image: Image.Image, items: Items, colour: Colour, request: Request) -> Decoded | None:
     """A large, ordinary photo by the quick way. None leaves it to libheif."""
     most_shrinking = min(image.size) // request.least_side if request.least_side else 1
     # The two decoders round differently, which a steep curve such as HDR's would magnify.
@@ -79,13 +79,13 @@ def open_avif(stream: IO[bytes], request: Request) -> Opened:
     return Opened(image.size, 3 * pixels, decode)
 
 
-def _items(stream: IO[bytes]) -> "Items":
+def _items(stream: IO[bytes]) -> Items:
     with no_fork:  # imported late, since this module is loaded whatever the file
         from vgg16.images.formats.heif_items import Items
     return Items(stream)
 
 
-def _colour(image: Image.Image, properties: "Properties") -> Colour:
+def _colour(image: Image.Image, properties: Properties) -> Colour:
     """A profile outranks codes, except that it can't describe HDR."""
     for kind, contents in properties:
         if kind == b"colr" and contents.startswith(b"nclx") and len(contents) >= 8:

@@ -7,7 +7,7 @@ from typing import IO
 
 from vgg16.images.formats.boxes import box, boxes
 
-Properties = list[tuple[bytes, bytes]]  # each box's kind and contents
+type Properties = list[tuple[bytes, bytes]]  # each box's kind and contents
 
 
 class Items:

@@ -32,7 +32,7 @@ _TURNS = {
 _TRANSFORMS = {b"irot", b"imir", b"clap", b"iscl"}
 _AVERAGING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
-_Coding = tuple[str, bool]  # of YCbCr: the matrix, and whether the range is full
+type _Coding = tuple[str, bool]  # of YCbCr: the matrix, and whether the range is full
 
 
 class _UnusualError(Exception):
@@ -63,7 +63,7 @@ def shrunk_picture(items: Items, size: tuple[int, int], most_shrinking: int) -> 
         factor = max(each for each in range(1, most_shrinking + 1) if gcd(*grid.size, *grid.tile_size) % each == 0)
         _expect(factor > 1)
         image = _pasted(grid, _frames(items, grid), factor)
-    except (_UnusualError, LookupError, struct.error, av.FFmpegError):
+    except _UnusualError, LookupError, struct.error, av.FFmpegError:
         return None
     for turn in turns:
         image = image if turn is None else image.transpose(turn)

@@ -37,7 +37,7 @@ def open_png(stream: IO[bytes], request: Request) -> Opened:
     """Pillow refuses a whole file for its notes, if one is damaged or inflates to over a megabyte."""
     try:
         opened = _open_as_it_is(stream, request)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return _open_without_notes(stream, request)
 
     def decode() -> Decoded:

@@ -19,7 +19,7 @@ from vgg16.images.opened import Decoded, Opened, Request
 from vgg16.images.picture import ORIENTATION_TAG
 from vgg16.threads import import_late, no_fork
 
-Tags = Mapping[int, Any]
+type Tags = Mapping[int, Any]
 
 _PLUGIN = "PIL.TiffImagePlugin.TiffImageFile"
 _SUBFILE_TYPE, _COMPRESSION, _MAX_SAMPLE_VALUE, _SUB_DIRECTORIES, _DNG_VERSION = 254, 259, 281, 330, 50706

@@ -8,7 +8,7 @@ from vgg16.errors import WeightsError
 from vgg16.weights.pytorch.names import own_name
 from vgg16.weights.steps import Step, batch_norm
 
-Parts = dict[str, np.ndarray]  # a layer's arrays, under names such as "weight"
+type Parts = dict[str, np.ndarray]  # a layer's arrays, under names such as "weight"
 
 FLATTEN = Step("flatten_channels_first", "flatten")
 USUAL_EPSILON = 1e-5

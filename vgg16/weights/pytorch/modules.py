@@ -39,7 +39,7 @@ class Module(NamedTuple):
         return attributes(self.record)
 
     @property
-    def children(self) -> list["Module"]:
+    def children(self) -> list[Module]:
         named = self.settings["_modules"]
         keys = _RUNS.get(self.record.maker, named)
         return [Module(child_name(self.name, key), named[key]) for key in keys if named.get(key) is not None]
@@ -49,7 +49,7 @@ class Module(NamedTuple):
         found = {**self.settings.get("_parameters", {}), **self.settings.get("_buffers", {})}
         return {child_name(self.name, key): item for key, item in found.items() if item is not None}
 
-    def descendants(self) -> Iterator["Module"]:
+    def descendants(self) -> Iterator[Module]:
         """Itself, and everything inside it."""
         yield self
         for child in self.children:
