@@ -83,5 +83,7 @@ options = parser.parse_args()
 if options.only:
     measure(options.only)
 else:
-    for side in SIDES:
+    from vgg16.training.network import bfloat16_is_fast
+
+    for side in SIDES if bfloat16_is_fast() else SIDES[:2]:  # emulated bfloat16 takes many minutes
         subprocess.run([sys.executable, *sys.argv, "--only", side], check=True)

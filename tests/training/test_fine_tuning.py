@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from PIL import Image
 
 from vgg16 import Architecture, Classifier, Vgg16Error, evaluate, train
 from vgg16.images.loading import load_picture
-from vgg16.training import network
+from vgg16.training import convolutions, network
 from vgg16.training.augment import Augmenter
-from vgg16.training.checkpoint import Checkpoint
-from vgg16.training.descent import one_cycle
+from vgg16.training.checkpoint import Checkpoint, State
+from vgg16.training.descent import Descent, one_cycle
 from vgg16.training.frameworks import tf
-from vgg16.training.history import Listener
+from vgg16.training.history import Listener, Score, Step
+from vgg16.training.normaliser import Normaliser
 from vgg16.training.standardiser import Standardiser
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -54,6 +56,13 @@ def test_it_beats_the_head_and_a_stopped_run_resumes_to_the_same_model(stripes):
         np.testing.assert_allclose(resumed.weights[name][0], whole.weights[name][0], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize(("is_tuning", "kept"), [(True, 2), (False, 1)])
+def test_fine_tuning_keeps_the_least_loss_and_scratch_the_most_right(is_tuning, kept):
+    scores = [Score(0.24, 0.92), Score(0.30, 0.93), Score(0.22, 0.91)]
+    state = State(None, [Step("epoch", epoch, score, score) for epoch, score in enumerate(scores)])
+    assert Descent.best_step.fget(SimpleNamespace(is_tuning=is_tuning, state=state)).at == kept
+
+
 def test_a_checkpoint_with_other_variables_is_refused_and_kept(stripes, monkeypatch):
     save = Checkpoint.save
     monkeypatch.setattr(Checkpoint, "save", lambda self, state: save(self, replace(state, variables=[np.zeros(3)])))
@@ -66,6 +75,24 @@ def test_a_checkpoint_with_other_variables_is_refused_and_kept(stripes, monkeypa
 
 def test_the_rate_rises_for_a_quarter_of_the_run_and_falls_to_nothing():
     assert [one_cycle(eighths / 8) for eighths in (0, 1, 2, 5, 8)] == pytest.approx([0, 0.5, 1, 0.5, 0])
+
+
+def test_a_normaliser_starts_by_changing_nothing():
+    rng = np.random.default_rng(0)
+    outputs, bias = (rng.normal(3, 2, shape).astype(np.float32) for shape in ((32, 4, 4, 5), 5))
+    np.testing.assert_allclose(Normaliser(outputs, 32)(outputs, bias), outputs + bias, atol=1e-4)
+
+
+def test_a_normaliser_holds_a_changed_convolution_at_its_first_statistics_and_folds_into_it():
+    rng = np.random.default_rng(0)
+    x, bias = rng.uniform(0, 2, (32, 8, 8, 3)), rng.normal(size=5).astype(np.float32)
+    first, changed = rng.normal(size=(2, 3, 3, 3, 5))
+    before, after = (convolve(x, kernel, 0).astype(np.float32) for kernel in (first, 3 * changed))
+    normaliser = Normaliser(before, remembered_photos=32)
+    normalised = normaliser(after, bias).numpy()
+    np.testing.assert_allclose(normalised.mean(axis=(0, 1, 2)), before.mean(axis=(0, 1, 2)) + bias, atol=1e-3)
+    np.testing.assert_allclose(normalised.std(axis=(0, 1, 2)), before.std(axis=(0, 1, 2)), rtol=1e-3)
+    np.testing.assert_allclose(convolve(x, *normaliser.folded_into((3 * changed, bias))), normalised, atol=0.01)
 
 
 def test_folding_the_standardiser_keeps_the_scores():
@@ -94,17 +121,21 @@ def test_the_running_statistics_follow_the_features():
     assert standardiser.variance.numpy() == pytest.approx([9] * 4, rel=0.2)
 
 
-@pytest.mark.parametrize("side", [1, 3])
-def test_the_wide_convolution_has_the_gradients_of_a_convolution(side):
+@pytest.mark.parametrize(
+    ("convolution", "side", "shape"),
+    [(convolutions.with_product_gradient, side, (5, 4)) for side in (1, 3)]
+    + [(convolutions.by_winograd, 3, shape) for shape in ((1, 1), (2, 3), (5, 4), (8, 14))],
+)
+def test_our_convolutions_have_the_values_and_gradients_of_a_convolution(convolution, side, shape):
     """A convolution is linear in each argument, so a gradient times any change is the change in the result."""
     rng = np.random.default_rng(side)
-    x, other_x = rng.normal(size=(2, 2, 5, 4, 3))
+    x, other_x = rng.normal(size=(2, 2, *shape, 3))
     kernel, other_kernel = rng.normal(size=(2, side, side, 3, 6))
-    above = rng.normal(size=(2, 5, 4, 6))
+    above = rng.normal(size=(2, *shape, 6))
     arguments = [tf.constant(array, tf.float32) for array in (x, kernel)]
     with tf.GradientTape() as tape:
         tape.watch(arguments)
-        output = network._convolve_wide(*arguments)
+        output = convolution(*arguments)
     by_x, by_kernel = tape.gradient(output, arguments, tf.constant(above, tf.float32))
     np.testing.assert_allclose(output, convolve(x, kernel, 0), atol=0.02)
     assert np.sum(by_x * other_x) == pytest.approx(np.sum(above * convolve(other_x, kernel, 0)), abs=0.1)

@@ -14,8 +14,8 @@ from vgg16 import Architecture, Classifier, Vgg16Error, evaluate, load_weights, 
 from vgg16.errors import TrainingError
 from vgg16.images.loading import load_picture
 from vgg16.training.augment import Augmenter
-from vgg16.training.checkpoint import State
 from vgg16.training.data import load_data
+from vgg16.training.descent import Descent
 from vgg16.training.history import Listener, calibrating_factor
 from vgg16.training.settings import AUGMENTATIONS
 
@@ -122,7 +122,7 @@ def test_each_augmentation_varies_and_is_seeded(tiny, kind):
 
 
 def test_finetune_changes_only_the_chosen_blocks(data, tiny, monkeypatch):
-    monkeypatch.setattr(State, "best_step", property(lambda state: state.history[-1]))  # or it may keep the start
+    monkeypatch.setattr(Descent, "best_step", property(lambda run: run.state.history[-1]))  # or it may keep the start
     trained = train(
         "data", "model.safetensors", method="finetune", epochs=3, unfreeze=4, learning_rate=1e-4, batch_size=12
     )

@@ -24,10 +24,6 @@ class State:
     stale_epochs: int = 0
     collapsed_epochs: int = 0
 
-    @property
-    def best_step(self) -> Step:
-        return max(self.history, key=lambda step: (step.validation.accuracy, -step.validation.loss))
-
 
 _COUNTS = ("rate_drops", "stale_epochs", "collapsed_epochs")
 

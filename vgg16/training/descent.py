@@ -27,9 +27,9 @@ _WARM_SHARE = 0.25
 _MOST_RATE_DROPS = 3
 _COLLAPSED_EPOCHS = 3
 # How many photos give the statistics for standardising: before the first epoch, and for the model after each.
-_FIRST_SAMPLE, _SAMPLE = 32, 256
-# Floats of activations in one pass, about 1 GB before gradients. A larger batch is accumulated.
-_PASS_FLOATS = 250_000_000
+_FIRST_SAMPLE, _SAMPLE = 128, 256
+# Floats of activations in one pass, which takes about five times their memory. A larger batch is accumulated.
+_PASS_FLOATS = 110_000_000
 
 
 def random_arrays(architecture: Architecture, seed: int) -> dict[str, Pair]:
@@ -53,12 +53,23 @@ class Descent:
         photos = len(data.training.paths) * settings.epochs
         self.frozen = Classifier.with_settings(state.start, settings.for_frozen_layers, photos)
         self.augment = Augmenter(self.frozen.protocol, settings.augment, settings.scales)
-        features = self._sample_features(self.frozen, _FIRST_SAMPLE) if self.is_tuning else None
-        self.learner = Learner(state.start, settings, features)
+        self.learner = Learner(state.start, settings)
         self.pass_size = max(1, _PASS_FLOATS // self.learner.floats_a_photo)
+        if self.is_tuning:
+            sample = self._sample(min(_FIRST_SAMPLE, self.pass_size))
+            given = _stacked(layer_outputs(self.frozen, sample, self.learner.given, listener), len(sample))
+            features = self._sample_features(self.frozen, _FIRST_SAMPLE)
+            self.learner.normalise(given, features, len(data.training.paths))
         self.class_weights = class_weights(data.training.truths)
         if state.variables:
             _assign(self.learner.all_variables, state.variables)
+
+    @property
+    def best_step(self) -> Step:
+        """Fine-tuning goes by its calibrated loss, which shows a gain of a point where accuracy is mostly luck."""
+        if self.is_tuning:
+            return min(self.state.history, key=lambda step: step.validation.loss)
+        return max(self.state.history, key=lambda step: (step.validation.accuracy, -step.validation.loss))
 
     def run(self, checkpoint: Checkpoint) -> Weights:
         """Train on from the state's last epoch, and return the best epoch's weights."""
@@ -69,11 +80,12 @@ class Descent:
         while len(state.history) <= self.settings.epochs:
             training = self.train_epoch(len(state.history))
             self._record(training, self._validation_logits(), checkpoint)
-        best = state.best_step
+        best = self.best_step
         if best.at == 0 and self.is_tuning:
             self.listener.say(f"Keeping the head, which no epoch beat: validation {best.validation}")
         else:
-            self.listener.say(f"Keeping epoch {best.at}: validation {best.validation}")
+            reason = ", which has the least loss" if self.is_tuning else ""
+            self.listener.say(f"Keeping epoch {best.at}{reason}: validation {best.validation}")
         if best.at == 0:
             return state.start
         _assign(self.learner.model_variables, state.best)
@@ -137,22 +149,25 @@ class Descent:
         if state.collapsed_epochs >= _COLLAPSED_EPOCHS:
             self._stop(f"it has collapsed to calling every photo {self.data.labels[logits[0].argmax()].name!r}")
         state.history.append(step)
-        state.stale_epochs = 0 if state.best_step is step or more_right or lower_loss else state.stale_epochs + 1
+        state.stale_epochs = 0 if self.best_step is step or more_right or lower_loss else state.stale_epochs + 1
         if state.stale_epochs >= self.settings.patience and state.rate_drops < _MOST_RATE_DROPS:
             state.rate_drops, state.stale_epochs = state.rate_drops + 1, 0
             self.listener.say("Validation has stopped improving: dividing the learning rate by 10")
         if epoch > 0:
             state.variables = [variable.numpy() for variable in self.learner.all_variables]
-            if state.best_step is step:
+            if self.best_step is step:
                 state.best = state.variables[: len(self.learner.model_variables)]
         checkpoint.save(state)
 
-    def _sample_features(self, model: Classifier, count: int) -> np.ndarray:
-        """Of training photos that are spread evenly over the classes, as the batches are on average."""
+    def _sample(self, count: int) -> list[str]:
+        """Training photos that are spread evenly over the classes, as the batches are on average."""
         paths, truths = self.data.training
         by_class = np.argsort(truths, kind="stable")
         chosen = by_class[np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)]
-        return self._rows(model, [paths[place] for place in chosen], model.weights.architecture.feature_layer)
+        return [paths[place] for place in chosen]
+
+    def _sample_features(self, model: Classifier, count: int) -> np.ndarray:
+        return self._rows(model, self._sample(count), model.weights.architecture.feature_layer)
 
     def _rows(self, model: Classifier, paths: list[str], layer: str) -> np.ndarray:
         found = layer_outputs(model, paths, [layer], self.listener)

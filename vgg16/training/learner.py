@@ -21,22 +21,23 @@ from vgg16.weights import Weights
 _MOMENTUM = 0.9
 _LABEL_SMOOTHING = 0.1
 _LONGEST_GRADIENT = 5.0
+_REMEMBERED_PHOTOS = 320
 
 
 class Learner:
     """Trains from block `settings.unfreeze` on, given the outputs of the frozen layers.
 
-    With `features`, those of some training photos, the output layer starts again from zero, on standardised features.
+    For fine-tuning, the output layer starts again from zero, and `normalise` must come before any update.
     A ridge head is a poor start: its large, finely balanced weights turn any change below it into wrong scores.
     """
 
-    def __init__(self, start: Weights, settings: Any, features: np.ndarray | None = None) -> None:
+    def __init__(self, start: Weights, settings: Any) -> None:
         if keras.backend.backend() != "tensorflow":
             raise UsageError(f"the {settings.method} method needs TensorFlow; set KERAS_BACKEND=tensorflow")
         if settings.threads:
             with suppress(RuntimeError):  # fixed for the process once TensorFlow has run anything
                 tf.config.threading.set_intra_op_parallelism_threads(settings.threads)
-        if features is not None:
+        if settings.method == "finetune":
             start = _with_blank_head(start)
         self._start, self._settings, self._architecture = start, settings, start.architecture
         self._network = TrainingNetwork(start)
@@ -49,9 +50,8 @@ class Learner:
             keras.optimizers.Adam() if settings.optimizer == "adam" else keras.optimizers.SGD(momentum=_MOMENTUM)
         )
         self._optimizer.build(self._trainable)
-        self.standardiser = None if features is None else Standardiser(features)
-        self.model_variables = [*self._trainable, *(self.standardiser.variables if self.standardiser else ())]
-        self.all_variables = [*self.model_variables, *self._optimizer.variables]
+        self.standardiser: Standardiser | None = None
+        self.model_variables = list(self._trainable)
 
         given = {name: tf.TensorSpec((None, *self._architecture.layers[name].shape)) for name in self.given}
         signature = [given, tf.TensorSpec([None], tf.int64), tf.TensorSpec([None]), tf.TensorSpec([2], tf.int64)]
@@ -60,6 +60,18 @@ class Learner:
         self._compiled_apply = tf.function(
             self._apply, autograph=False, jit_compile=sys.platform == "linux" and not has_gpu()
         )
+
+    @property
+    def all_variables(self) -> list:
+        return [*self.model_variables, *self._optimizer.variables]
+
+    def normalise(self, given: Arrays, features: np.ndarray, training_photos: int) -> None:
+        """Add batch normalisation, starting from some training photos' `given` layers and features."""
+        self._network.normalise(given, min(_REMEMBERED_PHOTOS, training_photos))
+        self.standardiser = Standardiser(features)
+        self.model_variables += self.standardiser.variables
+        for normaliser in self._network.normalisers.values():
+            self.model_variables += normaliser.variables
 
     def update(self, gradients: list[Tensor], rate: float) -> None:
         self._compiled_apply(gradients, tf.constant(rate, tf.float32))

@@ -1,17 +1,21 @@
 """The Keras network, with the arithmetic and the gradients that suit training."""
 
 import os
+from collections import Counter
 from functools import cache
-from itertools import product
 
 from vgg16.engines.graph.device import has_gpu
-from vgg16.engines.graph.network import Network, Tensor
+from vgg16.engines.graph.network import Network, Tensor, convolved
+from vgg16.engines.protocol import Arrays
 from vgg16.kernels.host import x86_features
 from vgg16.model.architecture import FEATURE_EPSILON, Layer
+from vgg16.training import convolutions
 from vgg16.training.frameworks import tf
+from vgg16.training.normaliser import Normaliser
 from vgg16.weights import Weights
+from vgg16.weights.model import Pair
 
-_WIDE = 256  # input channels from which `_convolve_wide` beats oneDNN's own gradient
+_WIDE = 256  # channels from which our own convolutions beat TensorFlow's
 _SOFTENING = 0.1  # as a share of a layer's mean output
 
 
@@ -33,16 +37,47 @@ class TrainingNetwork(Network):
         self._in_bfloat16 = bfloat16_is_fast()
         dtype = "mixed_bfloat16" if self._in_bfloat16 else "float32"
         super().__init__(start.architecture, start.mean, start, dtype, for_training=True)
+        self.normalisers: dict[str, Normaliser] = {}
+
+    def normalise(self, sample: Arrays, remembered_photos: int) -> None:
+        """From now on, normalise the convolutions after `sample`, which holds some layers' outputs for some photos."""
+        layers, values = self.architecture.needed_for([self.architecture.feature_layer], sample), dict(sample)
+        uses = Counter(layer.weights for layer in layers)
+        for layer in layers:
+            sources = [values[name] for name in layer.sources]
+            values[layer.name] = self.apply(layer, sources)
+            # A kernel that several steps share could not take up the statistics of each.
+            if layer.kind == "conv" and not layer.is_first and uses[layer.weights] == 1:
+                self.normalisers[layer.weights] = Normaliser(self._without_bias(layer, sources[0]), remembered_photos)
+
+    def arrays(self) -> dict[str, Pair]:
+        """As in `Network`, with any normalisation folded in."""
+        arrays = super().arrays()
+        return arrays | {name: normaliser.folded_into(arrays[name]) for name, normaliser in self.normalisers.items()}
 
     def apply(self, layer: Layer, sources: list[Tensor]) -> Tensor:
         """As in `Network`."""
         if layer.kind == "features":
             roots = map(_root_with_bounded_slope, sources)
             return tf.concat([tf.math.l2_normalize(root, axis=-1, epsilon=0) for root in roots], axis=-1)
-        if self._in_bfloat16 and layer.kind == "conv" and layer.kernel_shape[2] >= _WIDE and layer.relu:
-            kernel, bias = (tf.cast(variable, tf.bfloat16) for variable in self.layers[layer.weights].weights)
-            return tf.nn.relu(tf.nn.bias_add(_convolve_wide(tf.cast(sources[0], tf.bfloat16), kernel), bias))
-        return super().apply(layer, sources)
+        if layer.kind != "conv" or layer.is_first:
+            return super().apply(layer, sources)
+        x, bias = self._without_bias(layer, sources[0]), self.layers[layer.weights].bias
+        if normaliser := self.normalisers.get(layer.weights):
+            x = normaliser(x, bias)
+        else:
+            x = tf.nn.bias_add(x, tf.cast(bias, x.dtype))
+        return tf.nn.relu(x) if layer.relu else x
+
+    def _without_bias(self, layer: Layer, x: Tensor) -> Tensor:
+        dtype = tf.bfloat16 if self._in_bfloat16 else tf.float32
+        x, kernel = tf.cast(x, dtype), tf.cast(self.layers[layer.weights].kernel, dtype)
+        side, _, inputs, outputs = layer.kernel_shape
+        if self._in_bfloat16 and inputs >= _WIDE:
+            return convolutions.with_product_gradient(x, kernel)
+        if not self._in_bfloat16 and outputs >= _WIDE and side == 3 and not has_gpu():
+            return convolutions.by_winograd(x, kernel)
+        return convolved(lambda images: tf.nn.conv2d(images, kernel, 1, "SAME"), x)
 
 
 def _root_with_bounded_slope(means: Tensor) -> Tensor:
@@ -50,19 +85,3 @@ def _root_with_bounded_slope(means: Tensor) -> Tensor:
     floor = tf.stop_gradient(_SOFTENING * tf.reduce_mean(means, axis=-1, keepdims=True)) + FEATURE_EPSILON
     softened = tf.sqrt(means + floor)
     return softened + tf.stop_gradient(tf.sqrt(means + FEATURE_EPSILON) - softened)
-
-
-@tf.custom_gradient
-def _convolve_wide(x: Tensor, kernel: Tensor) -> tuple[Tensor, object]:
-    """A convolution whose kernel's gradient is a matrix product for each of its cells."""
-    side, _, inputs, outputs = kernel.shape
-    _, rows, columns, _ = x.shape
-
-    def gradients(above: Tensor) -> tuple[Tensor, Tensor]:
-        margin = (side // 2, side // 2)
-        padded, flat = tf.pad(x, [(0, 0), margin, margin, (0, 0)]), tf.reshape(above, (-1, outputs))
-        shifted = (padded[:, top : top + rows, left : left + columns] for top, left in product(range(side), repeat=2))
-        cells = [tf.matmul(tf.reshape(part, (-1, inputs)), flat, transpose_a=True) for part in shifted]
-        return tf.nn.conv2d_transpose(above, kernel, tf.shape(x), 1), tf.reshape(tf.stack(cells), kernel.shape)
-
-    return tf.nn.conv2d(x, kernel, 1, "SAME"), gradients

@@ -21,7 +21,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "scratch": {"epochs": 74, "optimizer": "sgd", "batch_size": 256, "l2": 5e-4, "dropout": 0.5, "width": 1.0}
     | {"augment": ("crop", "hflip", "colour", "scale")},
 }
-_RATES = {("finetune", "adam"): 2e-4, ("finetune", "sgd"): 1e-3, ("scratch", "adam"): 1e-4, ("scratch", "sgd"): 1e-2}
+_RATES = {("finetune", "adam"): 6e-4, ("finetune", "sgd"): 1e-3, ("scratch", "adam"): 1e-4, ("scratch", "sgd"): 1e-2}
 _ONLY_FOR = {
     ("head",): ("copies", "refit"),
     ("finetune",): ("unfreeze",),

@@ -149,8 +149,9 @@ def train(
             from vgg16.training.descent import Descent
 
             state = state or State(headed.weights if headed else run.untrained())
-            model = run.calibrated(Descent(state, data, settings, listener).run(checkpoint))
-            history, best = state.history, state.best_step
+            descent = Descent(state, data, settings, listener)
+            model = run.calibrated(descent.run(checkpoint))
+            history, best = state.history, descent.best_step
         export(output, model, overwrite=True)
         saved.unlink(missing_ok=True)
     checks = headed.checks if headed else None

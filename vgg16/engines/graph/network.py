@@ -155,7 +155,7 @@ class Network:
             case "conv":
                 if layer.is_first:
                     x = self._centre(ops.flip(x, axis=-1))  # to BGR
-                x = self._convolve(layer, x)
+                x = convolved(self.layers[layer.weights], x)
                 return ops.relu(x) if layer.relu and layer.weights != layer.name else x
             case "dense":
                 return self._dense(layer, x)
@@ -190,14 +190,6 @@ class Network:
             variance *= (self._unit / _PIXEL_UNIT) ** 2
         return variance
 
-    def _convolve(self, layer: Layer, x: Tensor) -> Tensor:
-        convolution = self.layers[layer.weights]
-        if isinstance(x, keras.KerasTensor) or x.shape[0] not in (1, None) or not one_image_is_slow():
-            return convolution(x)
-        images = ops.shape(x)[0]
-        blanks = ops.maximum(0, 2 - images)
-        return convolution(ops.pad(x, [(0, blanks), (0, 0), (0, 0), (0, 0)]))[:images]
-
     def _dense(self, layer: Layer, x: Tensor) -> Tensor:
         """A fully connected layer. On a map larger than it was trained on, it slides as a convolution."""
         dense, trained_on = self.layers[layer.weights], self.architecture.layers[layer.sources[0]].shape
@@ -207,6 +199,15 @@ class Network:
             return dense(ops.reshape(x, (-1, layer.kernel_shape[0])))
         kernel = ops.reshape(dense.kernel, (*trained_on, layer.channels))
         return dense.activation(ops.conv(ops.cast(x, "float32"), kernel, data_format="channels_last") + dense.bias)
+
+
+def convolved(convolution: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`convolution(x)`, with a blank image added for the while if one alone would be slow."""
+    if isinstance(x, keras.KerasTensor) or x.shape[0] not in (1, None) or not one_image_is_slow():
+        return convolution(x)
+    images = ops.shape(x)[0]
+    blanks = ops.maximum(0, 2 - images)
+    return convolution(ops.pad(x, [(0, blanks), (0, 0), (0, 0), (0, 0)]))[:images]
 
 
 def _moments(x: Tensor) -> Tensor:

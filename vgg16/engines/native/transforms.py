@@ -40,14 +40,23 @@ def _kernel_matrix(side: int) -> np.ndarray:
     return np.array([*rows, [0, 0, 1]])[: side + 2]
 
 
-def _rounding_harm(side: int) -> np.ndarray:
-    size, finite = side + 2, _finite_points(side)
-    inputs = np.zeros((size, size))
-    for position, row in enumerate(inputs):
+def input_matrix(side: int) -> np.ndarray:
+    """What `of_input` does, as a matrix with a row for each position and a column for each pixel."""
+    finite, matrix = _finite_points(side), np.zeros((side + 2, side + 2))
+    for position, row in enumerate(matrix):
         vanishing = np.poly(finite[:position] + finite[position + 1 :])[::-1]
         row[: len(vanishing)] = vanishing
-    outputs = np.vstack([np.vander(finite, side, increasing=True), np.eye(side)[-1]])[:size]
-    correlations = _NEIGHBOUR_CORRELATION ** np.abs(np.subtract.outer(range(size), range(size)))
+    return matrix
+
+
+def output_matrix(side: int) -> np.ndarray:
+    """What `of_output` does, as a matrix with a row for each output and a column for each position."""
+    return np.vstack([np.vander(_finite_points(side), side, increasing=True), np.eye(side)[-1]])[: side + 2].T
+
+
+def _rounding_harm(side: int) -> np.ndarray:
+    inputs, outputs = input_matrix(side), output_matrix(side).T
+    correlations = _NEIGHBOUR_CORRELATION ** np.abs(np.subtract.outer(range(side + 2), range(side + 2)))
     return (outputs @ outputs.T) * (inputs @ correlations @ inputs.T)
 
 
