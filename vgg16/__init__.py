@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from vgg16 import distributed as distributed
     from vgg16 import errors as errors
     from vgg16 import plots as plots
-    from vgg16.engines.graph.network import build_graph as build_graph
+    from vgg16.engines.graph.keras_model import build_graph as build_graph
     from vgg16.errors import Vgg16Error as Vgg16Error
     from vgg16.evaluation import Evaluation as Evaluation
     from vgg16.evaluation import evaluate as evaluate
@@ -50,7 +50,7 @@ _MODULE_OF = {
     "Result": "inference.results",
     "Vgg16Error": "errors",
     "Weights": "weights",
-    "build_graph": "engines.graph.network",
+    "build_graph": "engines.graph.keras_model",
     "embed": "inference.embedding",
     "evaluate": "evaluation",
     "export": "exporting",

@@ -48,7 +48,7 @@ def writer_for(path: PathLike) -> Callable[[Weights, Path], None]:
 
 
 def _write_keras(weights: Weights, file: Path) -> None:
-    from vgg16.engines.graph.network import build_graph
+    from vgg16.engines.graph.keras_model import build_graph
 
     build_graph(weights).save(file)
     with zipfile.ZipFile(file, "a") as archive:  # Keras passes over members that it doesn't know

@@ -9,39 +9,12 @@ from vgg16.engines.graph.device import one_image_is_slow
 from vgg16.engines.graph.frameworks import keras, ops
 from vgg16.model import architecture as table
 from vgg16.model.architecture import Architecture, Layer
-from vgg16.weights import Weights, WeightsSource, as_weights
+from vgg16.weights import Weights
 from vgg16.weights.model import OXFORD_MEAN, Pair
 
 type Tensor = Any
 
 _PIXEL_UNIT = 64  # about the spread of pixel values
-
-
-def build_graph(weights: WeightsSource | Architecture = None) -> keras.Model:
-    """A Keras model from RGB 0-255 to probabilities.
-
-    Args:
-        weights: Weights, a file of them, or None for the default ones. Given an Architecture or a
-            configuration's name instead, the model is untrained.
-
-    Returns:
-        A functional model whose input is (image, row, column, 3), at the architecture's size. With no head, it
-        gives pool5.
-
-    Raises:
-        WeightsError: The weights can't be fetched or read.
-    """
-    if isinstance(weights, str) and weights in table.NAMES:
-        weights = Architecture(weights)
-    network = Network(weights) if isinstance(weights, Architecture) else Network.trained(as_weights(weights))
-    architecture = network.architecture
-    pixels = keras.Input(architecture.layers["input"].shape, name="input")
-    output = network.forward({"input": pixels}, [architecture.output_layer])[architecture.output_layer]
-    if architecture.activation == "sigmoid":
-        output = keras.layers.Activation("sigmoid", name="sigmoid")(output)
-    elif architecture.classes:
-        output = keras.layers.Softmax(name="softmax")(output)
-    return keras.Model(pixels, output, name=architecture.name)
 
 
 class Network:
