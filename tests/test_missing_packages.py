@@ -30,8 +30,8 @@ def test_classifying_and_training_a_head_need_none_of_them(workdir):
     assert without_them("train", "photos", "-o", "model.safetensors").returncode == 0
 
 
-def test_the_packages_help_needs_none_of_them():
-    script = SCRIPT.replace("main()", "import vgg16; help(vgg16)")
+def test_the_packages_help_needs_no_tensorflow():
+    script = "import sys; sys.modules.update(tensorflow=None, keras=None); import vgg16; help(vgg16)"
     assert "build_graph(weights" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
