@@ -46,7 +46,7 @@ def heic(signal, primaries, transfer, **options):
 
 def avif(signal, primaries, transfer):
     codes = {"primaries": primaries, "transfer": transfer, "matrix": 6}
-    return imagecodecs.avif_encode(levels(signal, 10), 98, speed=10, bitspersample=10, pixelformat="444", **codes)
+    return imagecodecs.avif_encode(levels(signal, 10), 98, speed=10, bitspersample=10, pixelformat="yuv444", **codes)
 
 
 def png(signal, primaries, transfer):

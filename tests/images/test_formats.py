@@ -100,9 +100,9 @@ def jp2(image, **options):
         (lambda: jxl(CLEAN, lossless=True), CLEAN, 0),
         (lambda: jxl(CLEAN, distance=0.5, usecontainer=True), CLEAN, 2),
         (lambda: jxl(GRAY, lossless=True), GRAY, 0),
-        (lambda: jxl(light_of(CLEAN).astype("f4"), lossless=True), CLEAN, 0),  # it marks deep samples as linear
-        (lambda: jxl(np.rint(light_of(CLEAN) * 4095).astype("u2"), lossless=True, bitspersample=12), CLEAN, 0.1),
-        (lambda: jxl(np.rint(light_of(DARK) * 65535).astype("u2"), lossless=True), DARK, 0),
+        (lambda: jxl(light_of(CLEAN).astype("f4"), lossless=True), CLEAN, 0),  # it marks floats as linear
+        (lambda: jxl(np.rint(light_of(CLEAN) * 4095).astype("u2"), transfer="linear", bitspersample=12), CLEAN, 0.1),
+        (lambda: jxl(np.rint(light_of(DARK) * 65535).astype("u2"), transfer="linear"), DARK, 0),
         (lambda: jxl(np.stack([CLEAN, blobs(1)]), lossless=True), CLEAN, 0),
         (lambda: jp2(CLEAN), CLEAN, 0),
         (lambda: jp2(CLEAN, no_jp2=True, irreversible=True), CLEAN, 1),
@@ -126,7 +126,23 @@ def test_their_transparency_goes_over_white(write, twin):
     assert_twin(write(image), Image.composite(twin, Image.new(twin.mode, twin.size, "white"), alpha))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="libjxl is out of reach there")
+@pytest.mark.parametrize(("twin", "space"), [(GRAY, "gray"), (CLEAN, "rgb")])
+@pytest.mark.parametrize("others", [1, 2])
+@pytest.mark.parametrize("has_alpha", [False, True])
+def test_a_jpeg_xls_further_channels_are_neither_colour_nor_alpha(twin, space, others, has_alpha):
+    alpha = blobs(2).convert("L") if has_alpha else Image.new("L", twin.size, 255)
+    channels = np.dstack([twin, *[alpha] * has_alpha, *[blobs(3).convert("L")] * others])
+    data = jxl(channels, photometric=space, extrasample="unassalpha" if has_alpha else "unspecified")
+    assert_twin(data, Image.composite(twin, Image.new(twin.mode, twin.size, "white"), alpha))
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("options", [{"lossless": True}, {"distance": 0.3}], ids=["lossless", "lossy"])
+def test_the_profile_of_a_jpeg_xl_is_applied_once(bits, options):
+    stored = np.asarray(CLEAN)[..., ::-1]
+    assert_twin(jxl(stored if bits == 8 else deep(stored, 16), iccprofile=swapped_profile(), **options), CLEAN, 2)
+
+
 def test_the_profile_of_a_jpeg_xl_needs_no_original_jpeg():
     stored = Image.fromarray(np.asarray(CLEAN)[..., ::-1])
     data = imagecodecs.jpegxl_encode_jpeg(encoded(stored, "JPEG", quality=95, icc_profile=swapped_profile()))
@@ -245,7 +261,7 @@ def test_ordinary_files_import_no_further_decoder(tmp_path):
 
 FILES = {
     "unfinished jpeg": lambda: encoded(CLEAN, "JPEG", progressive=True)[:-2],
-    "deep jpeg": lambda: bytes(imagecodecs.jpeg8_encode(deep(CLEAN, 12), bitspersample=12)),
+    "deep jpeg": lambda: bytes(imagecodecs.jpeg_encode(deep(CLEAN, 12), bitspersample=12)),
     "webp tiff": lambda: tiff(np.asarray(CLEAN), compression="webp"),
     "jpeg 2000 tiff": lambda: tiff(np.asarray(CLEAN), compression="jpeg2000"),
     "deep png": lambda: png_with(deep(CLEAN, 12), sBIT=b"\x0c" * 3, cICP=bytes([9, 16, 0, 1])),

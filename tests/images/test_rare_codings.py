@@ -12,7 +12,7 @@ from vgg16.errors import ImageError
 
 
 def jpeg(samples, bits=12, **options):
-    return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(samples), bitspersample=bits, **options))
+    return bytes(imagecodecs.jpeg_encode(np.ascontiguousarray(samples), bitspersample=bits, **options))
 
 
 def segment(marker, body):

@@ -83,7 +83,7 @@ def _open_deep(stream: IO[bytes], request: Request) -> Opened:
     size, colour, orientation = header.size, colour_of(header), orientation_of(header)
 
     def decode() -> Decoded:
-        return from_samples(Samples(run_codec("jpeg8_decode", stream), colour, orientation, bits), request.bit_depth)
+        return from_samples(Samples(run_codec("jpeg_decode", stream), colour, orientation, bits), request.bit_depth)
 
     return Opened(size, deep_cost(2 * len(header.getbands()) * prod(size)), decode)
 

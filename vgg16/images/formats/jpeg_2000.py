@@ -5,7 +5,6 @@ from math import ceil, prod
 from typing import IO
 
 from vgg16.errors import ImageError
-from vgg16.images.colour_codes import ColourCodes
 from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.boxes import box, boxes
 from vgg16.images.formats.libraries import pillow_header, run_codec
@@ -51,8 +50,7 @@ def open_jpeg_2000(stream: IO[bytes], request: Request) -> Opened:
             decoded = _decode_shrunk(stream, size, request._replace(bit_depth=16))  # it scales deep gray to 16 bits
             return decoded._replace(colour=profile, orientation=orientation)
         array = run_codec("jpeg2k_decode", stream, numthreads=min(usable_cores(), _MOST_THREADS))
-        converted = ColourCodes() if profile else None  # imagecodecs applies the profile itself
-        return from_samples(Samples(array, converted, orientation, bits), request.bit_depth)
+        return from_samples(Samples(array, profile, orientation, bits), request.bit_depth)
 
     return Opened(size, (channels + 1) * prod(size), decode)  # OpenJPEG holds four bytes a sample
 

@@ -11,12 +11,12 @@ from vgg16.images.depth import Samples, from_samples
 from vgg16.images.formats.boxes import boxes
 from vgg16.images.formats.jpeg import open_jpeg
 from vgg16.images.formats.jpeg_xl_header import Header, read_header
-from vgg16.images.formats.jpeg_xl_profile import read_profile
 from vgg16.images.formats.libraries import run_codec
 from vgg16.images.limits import check_deep_bytes, check_size
 from vgg16.images.opened import Colour, Decoded, Opened, Request
 
 _HEADER_BYTES = 1 << 14
+_SRGB, _LINEAR = 1, 8  # the numbers of those primaries and that curve
 
 
 def open_jpeg_xl(stream: IO[bytes], request: Request) -> Opened:
@@ -36,7 +36,7 @@ def open_jpeg_xl(stream: IO[bytes], request: Request) -> Opened:
         check_deep_bytes((4 if header.bits > 16 else 2) * samples)
 
     def decode() -> Decoded:
-        if was_jpeg and header.has_profile:  # the original JPEG has the profile, even where libjxl is out of reach
+        if was_jpeg and header.has_profile:  # the original JPEG has the profile, and can be shrunk as it decodes
             with suppress(RuntimeError, ValueError):  # editing the metadata can make it impossible to rebuild
                 jpeg = open_jpeg(io.BytesIO(run_codec("jpegxl_decode_jpeg", stream)), request)
                 return jpeg.decode()._replace(orientation=header.orientation)
@@ -47,8 +47,10 @@ def open_jpeg_xl(stream: IO[bytes], request: Request) -> Opened:
 
 def _samples(stream: IO[bytes], header: Header) -> Samples:
     array = run_codec("jpegxl_decode", stream, index=0, keeporientation=True)
-    if header.is_gray and header.channels > 1 and not header.has_alpha:
-        array = array[0]  # the other channels come as further planes
+    if header.extra_channels:  # such as depth, which must not be taken for colour or alpha
+        colours = header.channels - header.extra_channels
+        alpha = [] if header.alpha_place is None else [colours + header.alpha_place]
+        array = array[..., [*range(colours), *alpha]]
     return Samples(
         array,
         _colour(stream, header),
@@ -62,7 +64,7 @@ def _samples(stream: IO[bytes], header: Header) -> Samples:
 def _colour(stream: IO[bytes], header: Header) -> Colour:
     if not header.has_profile:
         return header.codes or ColourCodes()
-    if header.is_xyb:
-        return ColourCodes(curve=1.0)  # libjxl gives linear sRGB where it can't convert to the profile
-    stream.seek(0)
-    return read_profile(stream.read()) or ColourCodes()
+    decoded = run_codec("jpegxl_info", stream)  # a lossy file's samples need not come in its own profile
+    if decoded["transfer"] == _LINEAR and decoded["primaries"] in (_SRGB, None):
+        return ColourCodes(curve=1.0)  # as a profile, it would be applied at 8 bits, and lose the shadows
+    return decoded["iccprofile"] or ColourCodes()

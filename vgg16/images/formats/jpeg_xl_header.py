@@ -1,4 +1,4 @@
-"""The header of a JPEG XL codestream, in libjxl's order of fields. imagecodecs gives only the samples."""
+"""The header of a JPEG XL codestream, in libjxl's order of fields. imagecodecs leaves out custom primaries."""
 
 from dataclasses import dataclass, replace
 
@@ -18,11 +18,10 @@ class Header:
     orientation: int = 1
     bits: int = 8
     extra_channels: int = 0
-    has_alpha: bool = False
+    alpha_place: int | None = None  # among the extra channels
     is_premultiplied: bool = False
     is_cmyk: bool = False
     is_gray: bool = False
-    is_xyb: bool = True  # stored in the format's own colour space, as lossy files are
     has_profile: bool = False
     codes: ColourCodes | None = None
 
@@ -69,9 +68,9 @@ def read_header(codestream: bytes) -> Header:
     header.bits = _depth(bits)
     bits.take(1)  # whether 16-bit buffers are enough
     header.extra_channels = bits.number((0, 0), (0, 1), (4, 2), (12, 1))
-    for _ in range(header.extra_channels):
-        _read_extra_channel(bits, header)
-    header.is_xyb = bool(bits.take(1))
+    for place in range(header.extra_channels):
+        _read_extra_channel(bits, header, place)
+    bits.take(1)  # whether it is stored in the format's own colour space
     _read_colour(bits, header)
     return header
 
@@ -108,9 +107,10 @@ def _depth(bits: _Bits) -> int:
     return float_bits
 
 
-def _read_extra_channel(bits: _Bits, header: Header) -> None:
+def _read_extra_channel(bits: _Bits, header: Header, place: int) -> None:
     if bits.take(1):  # the default is plain 8-bit alpha
-        header.has_alpha = True
+        if header.alpha_place is None:
+            header.alpha_place = place
         return
     kind = bits.choice()
     _depth(bits)
@@ -118,8 +118,8 @@ def _read_extra_channel(bits: _Bits, header: Header) -> None:
     bits.take(8 * bits.number((0, 0), (4, 0), (5, 16), (10, 48)))  # its name
     if kind == _ALPHA:
         is_premultiplied = bool(bits.take(1))
-        if not header.has_alpha:  # only the first is decoded
-            header.has_alpha, header.is_premultiplied = True, is_premultiplied
+        if header.alpha_place is None:  # only the first is used
+            header.alpha_place, header.is_premultiplied = place, is_premultiplied
     elif kind == _SPOT_COLOUR:
         bits.take(64)
     elif kind == _FILTER_ARRAY:
