@@ -21,6 +21,7 @@ BLUE, ORANGE = "#2f6fb0", "#d9822b"
 MUTED = "#555b63"  # for captions
 _MAIN_FONT = "DejaVu Sans"
 _ORDINARY_EMS = 0.55  # the average width of a letter in English text
+_PLACEHOLDER_EMS = 1.15  # the width of the box that matplotlib draws for a character that no font has
 
 _inputs: WeakKeyDictionary[Figure, list[Input]] = WeakKeyDictionary()
 
@@ -79,7 +80,7 @@ def _ems_of(character: str) -> float:
     font = FT2Font(font_manager.findfont(_MAIN_FONT))
     font.set_size(1, 72)  # so that an em is one pixel
     if not font.get_char_index(ord(character)):
-        return 1
+        return _PLACEHOLDER_EMS if _family_with(character) == _MAIN_FONT else 1
     return font.load_char(ord(character)).linearHoriAdvance / 65536
 
 
