@@ -21,6 +21,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VGG16_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("VGG16_WEIGHTS", raising=False)
+        patch.setenv("HF_HUB_ETAG_TIMEOUT", "600")  # httpcore2 2.19 overflows on an inherited one of over 24 days
         for name in "HF_HOME", "HF_HUB_CACHE", "KERAS_HOME":
             patch.setenv(name, str(tmp_path_factory.mktemp(name)))
         yield

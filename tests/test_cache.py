@@ -172,7 +172,6 @@ def hub(empty_cache, tiny_file, monkeypatch):
     server.fault, server.requests, server.digest = None, 0, hashlib.sha256(content).hexdigest()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     monkeypatch.delenv("VGG16_WEIGHTS")
-    monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)  # httpcore2 2.19 overflows on a very long one
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     yield server
     server.shutdown()
